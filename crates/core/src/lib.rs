@@ -1,0 +1,34 @@
+//! Truemark's rules, with no I/O, no clock and no async.
+//!
+//! - A node is a [`NodePath`] and a [`Version`]. A [`Tree`] maps the one to the other in content-addressed pages,
+//!   which the caller keeps behind [`Pages`].
+//! - An [`Event`] is something that happened to a partition, and [`State::apply`] folds it.
+//! - [`survey`] lists where a partition and its source differ, and [`plan`] decides what a run does about it.
+//! - [`decide`] holds the decisions behind every other command.
+//! - A [`Marker`] records what a run left undone, and [`Verdict::converged`] says whether that is nothing.
+
+pub mod decide;
+mod event;
+mod hash;
+pub mod limits;
+mod marker;
+mod node;
+mod path;
+mod plan;
+mod settings;
+mod state;
+mod survey;
+mod tree;
+mod upstream;
+
+pub use event::{Build, Event, Failure, FailureKind, Record, ReimportCause, Resolution, Transition};
+pub use hash::{Hash, InvalidHash};
+pub use marker::{FailedNode, Marker, Measured, Outcome, PreserveReason, Preserved, Undone, Verdict};
+pub use node::{Author, Content, Kind, Version};
+pub use path::{InvalidName, InvalidPath, NodePath, PartitionName};
+pub use plan::{Guard, Plan, Policy, Rulings, plan};
+pub use settings::{Follow, OnConflict, PruneMode, Settings, SourceKind};
+pub use state::{Condition, LocalChange, State};
+pub use survey::{Standing, Survey, survey};
+pub use tree::{Difference, Edit, Entries, Page, PageError, Pages, Salvage, Scratch, Tree};
+pub use upstream::{Gap, GapKind, Upstream};

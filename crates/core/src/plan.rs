@@ -1,0 +1,325 @@
+//! The planner: what a run does with each path, and whether it may prune.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    ops::Bound,
+};
+
+use crate::{
+    Edit, Event, FailedNode, GapKind, LocalChange, NodePath, Outcome, PageError, Pages, PreserveReason, Preserved,
+    PruneMode, Standing, Survey, Transition, Tree, Undone, Verdict,
+};
+
+/// Below this net loss, a prune is too small to be taken for an accident.
+const SMALLEST_GUARDED_SHRINK: u64 = 10;
+
+/// What a run may do.
+#[derive(Clone, Debug)]
+pub struct Policy<'a> {
+    /// Which nodes may be pruned.
+    pub prune: PruneMode,
+    /// Whether a large prune needs approval.
+    pub guard: Guard,
+    /// Whether local changes give way to upstream.
+    pub force: bool,
+    /// What was ruled on single nodes.
+    pub rulings: &'a Rulings,
+}
+
+/// The guard against a complete listing that is an accident.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Guard {
+    /// Refuse a prune for an empty source, or for a net loss of more than this percentage.
+    MaxShrink(u8),
+    /// Someone approved this content, or the source certifies it.
+    Waived,
+    /// Refuse the prune for this reason.
+    Refuse(String),
+}
+
+/// Facts about single nodes that take I/O or the host's code to establish.
+#[derive(Clone, Debug, Default)]
+pub struct Rulings {
+    /// Upstream's nodes that the validator refused, with its reasons.
+    pub refused: BTreeMap<NodePath, String>,
+    /// Nodes whose prune the host vetoed, with its reasons.
+    pub vetoed: BTreeMap<NodePath, String>,
+    /// Nodes whose bytes are lost from the store.
+    pub lost: BTreeSet<NodePath>,
+}
+
+/// What a run does. Every list is in path order.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Nodes that take upstream's version.
+    pub written: Vec<NodePath>,
+    /// Nodes that go.
+    pub pruned: Vec<NodePath>,
+    /// Local changes that upstream now has too.
+    pub settled: Vec<NodePath>,
+    /// Local changes that a forced run gives up.
+    pub discarded: Vec<NodePath>,
+    /// The system's writes that give way.
+    pub replaced: Vec<NodePath>,
+    /// What is left undone.
+    pub undone: Undone,
+    /// How many nodes the prune mode keeps although upstream lacks them.
+    pub retained: u64,
+    /// Why the prune is refused.
+    pub refusal: Option<String>,
+    /// Where the partition goes on differing from the manifest.
+    exceptions: Vec<Edit>,
+}
+
+/// What happens to one path.
+#[derive(Clone, PartialEq)]
+enum Step {
+    Agree,
+    Write,
+    Prune,
+    /// Claimed, or hidden by a gap that is named on its own.
+    Leave,
+    Retain,
+    Unpruned,
+    Preserve(PreserveReason, Option<String>),
+    Fail(String),
+}
+
+/// Decides a run.
+pub fn plan(survey: &Survey<'_>, policy: &Policy<'_>) -> Plan {
+    let gaps = GapIndex::of(survey);
+    let mut steps: Vec<_> = survey.standings.iter().map(|standing| step_for(standing, survey, &gaps, policy)).collect();
+    let refusal = prune_refusal(survey, &steps, policy);
+    if refusal.is_some() {
+        for (step, standing) in steps.iter_mut().zip(&survey.standings).filter(|(step, _)| **step == Step::Prune) {
+            *step = survey.state.local.get(&standing.path).map_or(Step::Unpruned, |change| keep(change, standing));
+        }
+    }
+    block_clashes(survey, &mut steps);
+    Plan { refusal, ..gather(survey, steps, policy.rulings) }
+}
+
+/// The per-path table.
+fn step_for(standing: &Standing, survey: &Survey<'_>, gaps: &GapIndex<'_>, policy: &Policy<'_>) -> Step {
+    let state = survey.state;
+    let Standing { path, held, shipped } = standing;
+    let local = state.local.get(path);
+    if state.claim_on(path).is_some() || gaps.failed.contains(path.as_str()) {
+        return Step::Leave;
+    }
+    if shipped.is_none() && gaps.is_unlisted(path) {
+        return local.map_or(Step::Leave, |change| Step::Preserve(change.reason(change.base), None));
+    }
+    if held == shipped {
+        return Step::Agree;
+    }
+    if let Some(reason) = policy.rulings.refused.get(path) {
+        return Step::Fail(reason.clone());
+    }
+    match (local, shipped) {
+        (Some(change), _) if !policy.force => keep(change, standing),
+        (_, Some(_)) => Step::Write,
+        (None, None) if !mode_prunes(policy.prune, path, survey) => Step::Retain,
+        (_, None) => match policy.rulings.vetoed.get(path) {
+            Some(reason) => Step::Preserve(PreserveReason::Vetoed, Some(reason.clone())),
+            None => Step::Prune,
+        },
+    }
+}
+
+fn keep(change: &LocalChange, standing: &Standing) -> Step {
+    Step::Preserve(change.reason(standing.shipped), None)
+}
+
+fn mode_prunes(mode: PruneMode, path: &NodePath, survey: &Survey<'_>) -> bool {
+    match mode {
+        PruneMode::Mirror => true,
+        PruneMode::Owned => !survey.never_shipped.contains(path),
+        PruneMode::Never => false,
+    }
+}
+
+fn prune_refusal(survey: &Survey<'_>, steps: &[Step], policy: &Policy<'_>) -> Option<String> {
+    if let Some(gap) = survey.gaps.iter().find(|gap| gap.kind == GapKind::Unlisted) {
+        return Some(format!(
+            "the listing is incomplete: `{}` could not be read: {}",
+            folder_name(&gap.path),
+            gap.reason
+        ));
+    }
+    let percent = match &policy.guard {
+        Guard::MaxShrink(percent) => u64::from(*percent),
+        Guard::Waived => return None,
+        Guard::Refuse(reason) => return Some(reason.clone()),
+    };
+    let source_is_empty = survey.manifest.len == 0 && survey.gaps.iter().all(|gap| gap.kind == GapKind::Ignored);
+    if source_is_empty && steps.contains(&Step::Prune) {
+        return Some("the source is empty".into());
+    }
+    let (mut pruned, mut added) = (0_u64, 0);
+    for (step, standing) in steps.iter().zip(&survey.standings) {
+        pruned += u64::from(*step == Step::Prune && !survey.state.local.contains_key(&standing.path));
+        added += u64::from(*step == Step::Write && standing.held.is_none());
+    }
+    let shrink = pruned.saturating_sub(added);
+    (shrink >= SMALLEST_GUARDED_SHRINK && shrink * 100 > survey.import_nodes * percent)
+        .then(|| format!("pruning {pruned} nodes would shrink the partition by more than {percent}%"))
+}
+
+/// Stops each write that would put a file where a kept node needs a folder, or the reverse.
+fn block_clashes(survey: &Survey<'_>, steps: &mut [Step]) {
+    let standings = &survey.standings;
+    let kept: BTreeMap<&str, usize> = (standings.iter().enumerate())
+        .filter(|(index, standing)| {
+            standing.held.is_some() && standing.shipped.is_none() && steps[*index] != Step::Prune
+        })
+        .map(|(index, standing)| (standing.path.as_str(), index))
+        .collect();
+    if kept.is_empty() {
+        return;
+    }
+    for (index, Standing { path, .. }) in standings.iter().enumerate() {
+        let is_write = steps[index] == Step::Write;
+        if !is_write && !matches!(steps[index], Step::Preserve(..)) || standings[index].shipped.is_none() {
+            continue;
+        }
+        let folder = format!("{path}/");
+        let below = kept.range::<str, _>((Bound::Included(folder.as_str()), Bound::Unbounded));
+        let below = below.take_while(|(blocker, _)| blocker.starts_with(&folder));
+        let (mut by_person, mut by_other) = (false, None);
+        for (blocker, &at) in path.ancestors().filter_map(|above| kept.get_key_value(above)).chain(below) {
+            if matches!(steps[at], Step::Preserve(..)) && survey.state.local.contains_key(*blocker) {
+                by_person = true;
+                if is_write && !matches!(steps[at], Step::Preserve(_, Some(_))) {
+                    steps[at] = Step::Preserve(
+                        PreserveReason::Conflict,
+                        Some(format!("it is in the way of upstream's `{path}`")),
+                    );
+                }
+            } else {
+                by_other = by_other.or(Some(blocker));
+            }
+        }
+        if is_write && by_person {
+            steps[index] = Step::Leave;
+        } else if let (true, Some(blocker)) = (is_write, by_other) {
+            steps[index] = Step::Fail(format!("`{blocker}` is in the way, and was not pruned"));
+        }
+    }
+}
+
+fn gather(survey: &Survey<'_>, steps: Vec<Step>, rulings: &Rulings) -> Plan {
+    let state = survey.state;
+    let mut plan = Plan::default();
+    for (step, Standing { path, held, shipped }) in steps.into_iter().zip(&survey.standings) {
+        let local = state.local.get(path);
+        if !matches!(step, Step::Agree | Step::Write | Step::Prune) {
+            plan.exceptions.push((path.clone(), *held));
+        } else if local.is_some() {
+            if step == Step::Agree { &mut plan.settled } else { &mut plan.discarded }.push(path.clone());
+        } else if state.system.contains_key(path) {
+            plan.replaced.push(path.clone());
+        }
+        match step {
+            Step::Agree | Step::Leave => {}
+            Step::Write => plan.written.push(path.clone()),
+            Step::Prune => plan.pruned.push(path.clone()),
+            Step::Retain => plan.retained += 1,
+            Step::Unpruned => plan.undone.unpruned.push(path.clone()),
+            Step::Preserve(reason, detail) => {
+                let author = local.map(|change| change.author.clone());
+                plan.undone.preserved.push(Preserved { path: path.clone(), reason, author, detail });
+            }
+            Step::Fail(reason) => {
+                let refused = shipped.filter(|_| rulings.refused.contains_key(path)).map(|version| version.hash);
+                plan.undone.failed.push(FailedNode { path: path.to_string(), reason, refused });
+            }
+        }
+    }
+    plan.undone.failed.extend(survey.gaps.iter().filter_map(|gap| match gap.kind {
+        GapKind::Unlisted => Some(FailedNode::new(folder_name(&gap.path), &gap.reason)),
+        GapKind::Refused | GapKind::Unreadable if state.claim_on(&gap.path).is_none() => {
+            Some(FailedNode::new(&gap.path, &gap.reason))
+        }
+        _ => None,
+    }));
+    let stays =
+        |path: &&NodePath| plan.written.binary_search(path).is_err() && plan.pruned.binary_search(path).is_err();
+    let lost = rulings.lost.iter().filter(stays).map(|path| {
+        FailedNode::new(path.as_str(), "its bytes are lost from the store and upstream lacks them; write or delete it")
+    });
+    plan.undone.failed.extend(lost);
+    plan.undone.failed.sort_by(|a, b| a.path.cmp(&b.path));
+    plan.undone.failed.dedup_by(|a, b| a.path == b.path);
+    plan
+}
+
+fn folder_name(path: &str) -> String {
+    if path.is_empty() { "./".into() } else { format!("{path}/") }
+}
+
+struct GapIndex<'a> {
+    failed: HashSet<&'a str>,
+    unlisted: HashSet<&'a str>,
+}
+
+impl<'a> GapIndex<'a> {
+    fn of(survey: &Survey<'a>) -> Self {
+        let paths = |kinds: &[GapKind]| {
+            survey.gaps.iter().filter(|gap| kinds.contains(&gap.kind)).map(|gap| gap.path.as_str()).collect()
+        };
+        Self { failed: paths(&[GapKind::Refused, GapKind::Unreadable]), unlisted: paths(&[GapKind::Unlisted]) }
+    }
+
+    fn is_unlisted(&self, path: &NodePath) -> bool {
+        !self.unlisted.is_empty() && path.ancestors().chain(["", path]).any(|folder| self.unlisted.contains(folder))
+    }
+}
+
+impl Plan {
+    /// The verdict of a run that carries this plan out.
+    pub fn verdict(&self) -> Verdict {
+        Verdict {
+            outcome: Outcome::Imported,
+            preserved: Some(self.undone.preserved.len() as u64),
+            failed: Some(self.undone.failed.len() as u64),
+            prune_refused: Some(self.refusal.is_some()),
+        }
+    }
+
+    /// The events that carry this plan out, without the marker.
+    pub fn events(
+        &self,
+        survey: &Survey<'_>,
+        revision: Option<&str>,
+        pages: &dyn Pages,
+    ) -> Result<Vec<Event>, PageError> {
+        let mut events = Vec::new();
+        let transition = |from: Tree, to: Tree, paths: &[NodePath]| Transition {
+            from,
+            to,
+            count: paths.len() as u64,
+            revision: revision.map(Into::into),
+        };
+        if !self.written.is_empty() || !self.pruned.is_empty() {
+            // The prune comes first, so that no point in the log has a file and a folder of one name.
+            let before = survey.state.whole_tree(pages)?;
+            let pruned = before.edit(self.pruned.iter().map(|path| (path.clone(), None)), pages)?;
+            if !self.pruned.is_empty() {
+                events.push(Event::NodesPruned(transition(before, pruned, &self.pruned)));
+            }
+            if !self.written.is_empty() {
+                let after = survey.manifest.edit(self.exceptions.iter().cloned(), pages)?;
+                events.push(Event::NodesImported(transition(pruned, after, &self.written)));
+            }
+        }
+        if !(self.settled.is_empty() && self.discarded.is_empty() && self.replaced.is_empty()) {
+            events.push(Event::ChangesSettled {
+                paths: self.settled.clone(),
+                discarded: self.discarded.clone(),
+                replaced: self.replaced.clone(),
+            });
+        }
+        Ok(events)
+    }
+}

@@ -1,0 +1,66 @@
+//! Assembles a tree from nodes and whole pages, given in path order.
+
+use super::{
+    Page, PageError, Pages, Tree,
+    page::{Slot, ends_page},
+};
+use crate::{Kind, Version};
+
+pub(super) struct Builder<'a> {
+    pages: &'a dyn Pages,
+    /// The unfinished page of each level.
+    pending: Vec<Vec<Slot>>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(pages: &'a dyn Pages) -> Self {
+        Self { pages, pending: Vec::new() }
+    }
+
+    /// Whether an old page, as a slot of `level`, is exactly what its nodes would be built into here.
+    pub fn can_reuse(&self, level: u8, slot: &Slot) -> bool {
+        self.pending.iter().take(level.into()).all(Vec::is_empty) && ends_page(&slot.0, level - 1)
+    }
+
+    pub fn push(&mut self, level: u8, slot: Slot) -> Result<(), PageError> {
+        let index = usize::from(level);
+        if self.pending.len() <= index {
+            self.pending.resize_with(index + 1, Vec::new);
+        }
+        let is_last = ends_page(&slot.0, level);
+        self.pending[index].push(slot);
+        if is_last { self.close(level) } else { Ok(()) }
+    }
+
+    fn close(&mut self, level: u8) -> Result<(), PageError> {
+        let page = Page { level, slots: std::mem::take(&mut self.pending[usize::from(level)]) };
+        let Some((last, _)) = page.slots.last().cloned() else { return Ok(()) };
+        let size = page.node_count();
+        let hash = self.pages.save(page)?;
+        self.push(level + 1, (last, Version { kind: Kind::File, size, hash }))
+    }
+
+    pub fn finish(mut self) -> Result<Tree, PageError> {
+        let mut level = 0;
+        while let Some(slots) = self.pending.get(usize::from(level)) {
+            let is_top = usize::from(level) + 1 == self.pending.len();
+            if let (true, 1.., [(_, only)]) = (is_top, level, slots.as_slice()) {
+                return self.lowest_root(*only);
+            }
+            self.close(level)?;
+            level += 1;
+        }
+        Ok(Tree::default())
+    }
+
+    /// A page with one child is never the root, so that the root does not depend on how the tree came about.
+    fn lowest_root(&self, mut root: Version) -> Result<Tree, PageError> {
+        loop {
+            let page = self.pages.load(root.hash)?;
+            match page.slots.as_slice() {
+                [(_, only)] if page.level > 0 => root = *only,
+                _ => return Ok(Tree { root: Some(root.hash), len: root.size }),
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+use truemark_core::FailureKind;
+
+/// Why a source could not be read or written. It fails the run, and no node changes.
+///
+/// The message goes into the log, so it names the cause and the next step, and never holds a credential.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct SourceError {
+    /// The reason's stable name.
+    pub kind: FailureKind,
+    /// The reason in words.
+    pub message: String,
+    /// The revision that was being read, if it is known.
+    pub revision: Option<String>,
+}
+
+impl SourceError {
+    /// An error of the given kind.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), revision: None }
+    }
+
+    /// The folder, repository, ref or subdirectory is not there.
+    pub fn missing(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Missing, message)
+    }
+
+    /// The source could not be reached or read this time.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Unavailable, message)
+    }
+
+    /// The settings cannot work, or the source's answer does not fit them.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Invalid, message)
+    }
+
+    /// The source no longer lets us have its content. The partition is withheld from readers until a run succeeds.
+    pub fn unauthorised(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Unauthorised, message)
+    }
+
+    /// The subdirectory is not there, though one may be whose name differs only in letter case.
+    pub(crate) fn missing_subdir(subdir: &str, similar: Option<&str>) -> Self {
+        let next_step =
+            similar.map_or("check `--subdir`".into(), |similar| format!("did you mean `--subdir {similar}`?"));
+        Self::missing(format!("the source has no folder `{subdir}`; {next_step}"))
+    }
+
+    /// Names the revision that was being read.
+    pub fn at_revision(self, revision: impl Into<String>) -> Self {
+        Self { revision: Some(revision.into()), ..self }
+    }
+}

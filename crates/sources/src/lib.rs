@@ -1,0 +1,25 @@
+//! Where a partition's content comes from.
+//!
+//! A [`Source`] answers a [`Fetch`] with a [`Listing`], and hands the bytes that it reads to the [`Intake`]. It
+//! decides nothing: every listing goes through the same planner and the same commit. A source that can be written
+//! to also answers a [`Push`]. [`built_in`] gives the folder, git and feed sources, and [`locate`] checks how one is
+//! spelled.
+
+mod error;
+#[cfg(feature = "feed")]
+mod feed;
+mod filter;
+mod folder;
+#[cfg(feature = "git")]
+mod git;
+mod listing;
+mod location;
+mod push;
+mod source;
+
+pub use error::SourceError;
+pub use filter::Filter;
+pub use listing::{Entry, Listing};
+pub use location::{built_in, locate, same_origin};
+pub use push::{Bodies, Outgoing, Push, Pushed};
+pub use source::{Context, Fetch, Intake, Previous, Source, Token, Wait};

@@ -1,0 +1,208 @@
+use std::{
+    fmt,
+    io::{self, Read},
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use bytesize::ByteSize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use truemark_core::{Content, Gap, Kind, Settings, Version};
+
+use crate::{Entry, Filter, Listing, Push, Pushed, SourceError};
+
+/// Pointer files are smaller than this, by git-LFS's specification.
+const LFS_POINTER_BYTES: usize = 1024;
+const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
+/// Up to this size a node is read in one piece.
+const SMALL_NODE_BYTES: u64 = 1 << 20;
+
+/// Something that a partition can be kept equal to.
+///
+/// Each call runs on a thread of its own and may block. A panic fails that run and nothing else.
+pub trait Source: Send + Sync {
+    /// Lists the source, and hands each node's bytes to [`Fetch::take`] or [`Fetch::take_stream`].
+    fn fetch(&self, fetch: &Fetch<'_>) -> Result<Listing, SourceError>;
+
+    /// Refuses, before anything is synced or sent, a push that cannot work with these settings.
+    fn check_push(&self, _context: &Context<'_>, _branch: Option<&str>) -> Result<(), SourceError> {
+        Err(read_only())
+    }
+
+    /// Sends local changes upstream.
+    fn push(&self, _push: &Push<'_>) -> Result<Pushed, SourceError> {
+        Err(read_only())
+    }
+}
+
+fn read_only() -> SourceError {
+    SourceError::invalid("this source is read-only; make the change upstream, or `claim` the path to keep it here")
+}
+
+/// What a source is told about the partition, for a fetch and a push alike.
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    /// The partition's settings.
+    pub settings: &'a Settings,
+    /// The include and exclude rules. They are applied to every listing, so using them only saves reads.
+    pub filter: &'a Filter,
+    /// The value of the variable that `token_env` names.
+    pub token: Option<&'a Token>,
+    /// A folder for this partition's caches. It need not exist, and can be deleted at any time between runs.
+    pub cache_dir: &'a Path,
+    /// The store's own folder, which is never content.
+    pub store_dir: &'a Path,
+    /// Set when the supervisor shuts down. A source that waits should look at it now and then.
+    pub cancelled: &'a AtomicBool,
+}
+
+impl Context<'_> {
+    /// Fails once the supervisor has begun to shut down.
+    pub fn check_cancelled(&self) -> Result<(), SourceError> {
+        if self.cancelled.load(Ordering::Relaxed) {
+            return Err(SourceError::unavailable("the run was abandoned at shutdown"));
+        }
+        Ok(())
+    }
+}
+
+/// A credential. It prints as `***`.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    /// Wraps the secret.
+    pub fn new(secret: String) -> Self {
+        Self(secret)
+    }
+
+    /// The secret, for a request to the source's own origin.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// `text` without the secret, for words that came from a server or another program.
+    pub fn redact(&self, text: &str) -> String {
+        text.replace(&self.0, "***")
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+/// One request for a source's listing.
+#[derive(Clone, Copy)]
+pub struct Fetch<'a> {
+    /// The partition.
+    pub context: Context<'a>,
+    /// The last listing, if the source may continue from it and list only changes.
+    pub previous: Option<Previous<'a>>,
+    /// Whether the source must read everything afresh, without trusting its caches.
+    pub bypass_caches: bool,
+    /// The commit to read in place of the ref's head, for a partition that follows green builds.
+    pub pinned: Option<&'a str>,
+    /// The last wait that the source asked for, until a run succeeds.
+    pub wait: Option<Wait>,
+    /// Where bytes go.
+    pub intake: &'a dyn Intake,
+}
+
+/// The listing that the partition's last run committed.
+#[derive(Clone, Copy, Debug)]
+pub struct Previous<'a> {
+    /// Its revision.
+    pub revision: Option<&'a str>,
+    /// Its cursor.
+    pub cursor: Option<&'a str>,
+    /// What it could not ship. In a listing of changes, each stays until its path is listed again.
+    pub gaps: &'a [Gap],
+}
+
+/// A pause that a server asked for. It is kept across restarts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    /// No request may be made before this.
+    pub until: Timestamp,
+    /// How many pauses in a row there have been, for backoff where the server names no time.
+    pub streak: u32,
+}
+
+/// The engine's side of a fetch. An error from it must end the fetch.
+pub trait Intake: Sync {
+    /// Keeps `bytes`. It may be called from many threads.
+    fn store(&self, bytes: &[u8]) -> Result<Content, SourceError>;
+
+    /// Keeps all that `reader` gives, a piece at a time. The inner error is the reader's.
+    fn store_stream(&self, reader: &mut dyn Read) -> Result<io::Result<Content>, SourceError>;
+
+    /// Says how many nodes are going to be read, for the progress report.
+    fn expect(&self, nodes: u64);
+
+    /// Commits one page of changes with its cursor and no marker, so that a crash repeats only the next page.
+    /// Later listings of changes continue from it.
+    fn commit_page(&self, page: Listing) -> Result<(), SourceError>;
+
+    /// Records that the previous listing's cursor is void, so that only a full listing can follow.
+    fn void_cursor(&self, reason: &str) -> Result<(), SourceError>;
+
+    /// Records durably that the server asked for a pause.
+    fn note_wait(&self, wait: Wait) -> Result<(), SourceError>;
+
+    /// What the committed manifest has at `path`.
+    fn shipped(&self, path: &str) -> Result<Option<Version>, SourceError>;
+}
+
+impl Fetch<'_> {
+    /// The refusal that a node of `size` bytes gets, if it is past the limit.
+    pub fn oversize(&self, size: u64) -> Option<Entry> {
+        let limit = self.context.settings.max_node_size;
+        (size > limit).then(|| {
+            let (rounded, rounded_limit) = (ByteSize(size), ByteSize(limit));
+            Entry::Refused(format!(
+                "its size, {size} bytes ({rounded}), is past the limit of {limit} bytes ({rounded_limit}); \
+                 raise `--max-node-size` or exclude it"
+            ))
+        })
+    }
+
+    /// Takes one node: stores its bytes, or refuses them for their size or for being a git-LFS pointer.
+    pub fn take(&self, kind: Kind, bytes: &[u8]) -> Result<Entry, SourceError> {
+        if let Some(refusal) = self.oversize(bytes.len() as u64) {
+            return Ok(refusal);
+        }
+        if kind != Kind::Symlink && is_lfs_pointer(bytes) {
+            let reason =
+                "it is a git-LFS pointer, not the content; exclude it, or follow a checkout that has the content";
+            return Ok(Entry::Refused(reason.into()));
+        }
+        Ok(Entry::Node(self.intake.store(bytes)?.as_kind(kind)))
+    }
+
+    /// Like [`Fetch::take`], without holding a large node in memory. `size` is what the reader is expected to give.
+    pub fn take_stream(&self, kind: Kind, size: u64, reader: &mut dyn Read) -> Result<Entry, SourceError> {
+        if let Some(refusal) = self.oversize(size) {
+            return Ok(refusal);
+        }
+        // One byte past the limit is enough to tell that the node grew while it was read.
+        let mut reader = reader.take(self.context.settings.max_node_size.saturating_add(1));
+        let mut start = Vec::with_capacity(size.min(SMALL_NODE_BYTES) as usize + 1);
+        match reader.by_ref().take(SMALL_NODE_BYTES).read_to_end(&mut start) {
+            Err(error) => Ok(Entry::unreadable(error)),
+            Ok(read) if (read as u64) < SMALL_NODE_BYTES => self.take(kind, &start),
+            Ok(_) => Ok(match self.intake.store_stream(&mut start.as_slice().chain(reader))? {
+                Ok(content) => self.oversize(content.size).unwrap_or(Entry::Node(content.as_kind(kind))),
+                Err(error) => Entry::unreadable(error),
+            }),
+        }
+    }
+}
+
+fn is_lfs_pointer(bytes: &[u8]) -> bool {
+    bytes.len() < LFS_POINTER_BYTES
+        && bytes.starts_with(LFS_POINTER_START)
+        && bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"oid sha256:"))
+}
