@@ -54,4 +54,9 @@ impl Entry {
     pub fn unreadable(reason: impl ToString) -> Self {
         Self::Unreadable { reason: reason.to_string(), retry: None }
     }
+
+    /// A file or folder whose name no path can hold.
+    pub(crate) fn name_not_utf8() -> Self {
+        Self::Refused("its name is not UTF-8; rename or exclude it".into())
+    }
 }

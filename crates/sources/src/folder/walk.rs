@@ -118,7 +118,7 @@ impl Walk<'_> {
         let mut own = self.files(handle, prefix, &children.files)?;
         own.extend(children.not_utf8.iter().map(|name| {
             let path = format!("{prefix}{}", name.as_bytes().escape_ascii());
-            (path, Entry::Refused("its name is not UTF-8; rename or exclude it".into()))
+            (path, Entry::name_not_utf8())
         }));
         let below = children.folders.par_iter().map(|name| self.subfolder(handle, name, format!("{prefix}{name}")));
         let below: Vec<_> = below.collect::<Result<_, _>>()?;

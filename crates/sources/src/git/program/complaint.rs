@@ -1,0 +1,61 @@
+//! Turns what a failed git wrote into one line with a cause and a next step.
+
+use truemark_core::FailureKind::{self, Invalid, Missing, Unavailable};
+
+use crate::{SourceError, Token};
+
+const LINES: usize = 6;
+const LINE_CHARACTERS: usize = 300;
+/// The starts of lines that say nothing about the cause.
+const NOISE: [&str; 10] = [
+    "hint:",
+    "From ",
+    "To ",
+    "Enumerating objects",
+    "Delta compression",
+    "Total ",
+    "Please make sure",
+    "and the repository exists",
+    "fatal: Could not read from remote",
+    "error: failed to push some refs",
+];
+
+const SIGN_IN: &str = "name a valid token with `--token-env`, or set up a git credential helper";
+const CHECK_SOURCE: &str = "check the source's address and your access to it";
+
+/// Git's words, what they mean, and what to do. The first that fits counts.
+const CAUSES: [(&str, FailureKind, &str); 13] = [
+    ("currently checked out", Invalid, "push to another branch with `--branch`"),
+    ("hook declined", Invalid, "change what the repository objects to, or push for review with `--branch`"),
+    ("Authentication failed", Unavailable, SIGN_IN),
+    ("could not read Username", Unavailable, SIGN_IN),
+    ("could not read Password", Unavailable, SIGN_IN),
+    ("unable to get password", Unavailable, SIGN_IN),
+    ("returned error: 403", Unavailable, SIGN_IN),
+    ("Host key verification failed", Unavailable, "connect once with `ssh` to check and accept the host's key"),
+    ("Permission denied (", Unavailable, "load a key that the server accepts with `ssh-add`"),
+    ("not our ref", Missing, "the repository has no such commit, so check `--ref`"),
+    ("couldn't find remote ref", Missing, "check `--ref`"),
+    ("does not appear to be a git repository", Missing, CHECK_SOURCE),
+    ("' not found", Missing, CHECK_SOURCE),
+];
+
+pub(super) fn explain(errors: &str, token: Option<&Token>) -> SourceError {
+    let errors =
+        token.map_or_else(|| errors.to_owned(), |token| Token::new(token.expose().trim().into()).redact(errors));
+    let is_noise = |line: &str| {
+        let line = line.strip_prefix("remote:").unwrap_or(line).trim_start();
+        line.is_empty() || line.contains("% (") || NOISE.iter().any(|start| line.starts_with(start))
+    };
+    let lines: Vec<_> = errors.split(['\r', '\n']).filter(|line| !is_noise(line)).collect();
+    let said: Vec<_> = lines[lines.len().saturating_sub(LINES)..].iter().map(|line| printable(line)).collect();
+    let cause = CAUSES.into_iter().find(|(words, ..)| errors.contains(words));
+    let (_, kind, next_step) = cause.unwrap_or(("", Unavailable, "check the source, then try again"));
+    SourceError::new(kind, format!("git failed ({}); {next_step}", said.join("; ")))
+}
+
+/// A server wrote some of these lines, and may have quoted the request's `Authorization` header.
+fn printable(line: &str) -> String {
+    let line = line.split_once("Basic ").map_or_else(|| line.to_owned(), |(before, _)| format!("{before}Basic ***"));
+    line.trim().chars().filter(|character| !character.is_control()).take(LINE_CHARACTERS).collect()
+}
