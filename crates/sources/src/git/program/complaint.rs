@@ -2,7 +2,7 @@
 
 use truemark_core::FailureKind::{self, Invalid, Missing, Unavailable};
 
-use crate::{SourceError, Token};
+use crate::{SourceError, Token, git::Fault};
 
 const LINES: usize = 6;
 const LINE_CHARACTERS: usize = 300;
@@ -24,9 +24,10 @@ const SIGN_IN: &str = "name a valid token with `--token-env`, or set up a git cr
 const CHECK_SOURCE: &str = "check the source's address and your access to it";
 
 /// Git's words, what they mean, and what to do. The first that fits counts.
-const CAUSES: [(&str, FailureKind, &str); 13] = [
+const CAUSES: [(&str, FailureKind, &str); 14] = [
     ("currently checked out", Invalid, "push to another branch with `--branch`"),
     ("hook declined", Invalid, "change what the repository objects to, or push for review with `--branch`"),
+    ("remote rejected", Unavailable, "try again, or push for review with `--branch`"),
     ("Authentication failed", Unavailable, SIGN_IN),
     ("could not read Username", Unavailable, SIGN_IN),
     ("could not read Password", Unavailable, SIGN_IN),
@@ -40,7 +41,8 @@ const CAUSES: [(&str, FailureKind, &str); 13] = [
     ("' not found", Missing, CHECK_SOURCE),
 ];
 
-pub(super) fn explain(errors: &str, token: Option<&Token>) -> SourceError {
+/// A failure with no known cause may be the cache's.
+pub(super) fn explain(errors: &str, token: Option<&Token>) -> Fault {
     let errors =
         token.map_or_else(|| errors.to_owned(), |token| Token::new(token.expose().trim().into()).redact(errors));
     let is_noise = |line: &str| {
@@ -49,9 +51,11 @@ pub(super) fn explain(errors: &str, token: Option<&Token>) -> SourceError {
     };
     let lines: Vec<_> = errors.split(['\r', '\n']).filter(|line| !is_noise(line)).collect();
     let said: Vec<_> = lines[lines.len().saturating_sub(LINES)..].iter().map(|line| printable(line)).collect();
-    let cause = CAUSES.into_iter().find(|(words, ..)| errors.contains(words));
-    let (_, kind, next_step) = cause.unwrap_or(("", Unavailable, "check the source, then try again"));
-    SourceError::new(kind, format!("git failed ({}); {next_step}", said.join("; ")))
+    let message = |next_step| format!("git failed ({}); {next_step}", said.join("; "));
+    match CAUSES.into_iter().find(|(words, ..)| errors.contains(words)) {
+        Some((_, kind, next_step)) => SourceError::new(kind, message(next_step)).into(),
+        None => Fault::damaged(message("check the source, then try again")),
+    }
 }
 
 /// A server wrote some of these lines, and may have quoted the request's `Authorization` header.

@@ -105,14 +105,11 @@ impl<'a> Program<'a> {
         self
     }
 
-    /// Returns git's standard output. Git does not say whose fault a failure is, so each may be the cache's.
+    /// Returns git's standard output.
     pub fn run(self) -> Result<String, Fault> {
         let ended = watch::run(self.command, self.timeout, self.context)?;
         if !ended.succeeded {
-            return Err(Fault::Damaged(complaint::explain(
-                &String::from_utf8_lossy(&ended.errors),
-                self.context.token,
-            )));
+            return Err(complaint::explain(&String::from_utf8_lossy(&ended.errors), self.context.token));
         }
         Ok(String::from_utf8_lossy(&ended.output).into_owned())
     }

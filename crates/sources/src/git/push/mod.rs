@@ -6,7 +6,7 @@ mod review;
 mod screen;
 mod trees;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
 use truemark_core::{FailedNode, Follow};
@@ -109,7 +109,7 @@ fn full_branch_name(name: &str) -> Result<String, SourceError> {
     Ok(full)
 }
 
-fn file_path(context: &Context<'_>) -> Option<std::path::PathBuf> {
+fn file_path(context: &Context<'_>) -> Option<PathBuf> {
     Url::parse(&context.settings.source).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
 }
 
@@ -145,24 +145,18 @@ impl Delivery<'_> {
             return Ok(sent(head, held_back));
         }
         if let Err(fault) = self.run_push(repository, head) {
-            match (self.origin.tip(&self.branch)?, fault) {
+            match self.origin.tip(&self.branch) {
                 // Only the answer was lost.
-                (now, _) if now == Some(head) => {}
-                (now, _) if now != self.tip => return Ok(Pushed::Moved),
-                (_, Fault::Damaged(error)) if self.is_refusal(&error) => return Err(error.into()),
-                (_, fault) => return Err(fault),
+                Ok(now) if now == Some(head) => {}
+                Ok(now) if now != self.tip => return Ok(Pushed::Moved),
+                _ => return Err(fault),
             }
         }
         if self.is_followed {
-            // This spares the next sync its fetch.
-            repository.set_head(head)?;
+            // This only spares the next sync its fetch, so a failure does not undo the news that the push went.
+            let _ = repository.set_head(head);
         }
         Ok(sent(head, held_back))
-    }
-
-    /// Whether the repository saw the push and said no, so that a new cache would not help.
-    fn is_refusal(&self, error: &SourceError) -> bool {
-        error.message.contains("remote rejected")
     }
 
     fn run_push(&self, repository: &Cache<'_>, head: ObjectId) -> Result<(), Fault> {
