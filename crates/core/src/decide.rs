@@ -5,7 +5,7 @@ use crate::{
 };
 
 /// Why a command was not carried out.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Refusal {
     /// There is no node at the path.
     #[error("there is no node at `{0}`")]
@@ -104,12 +104,7 @@ fn check_room(state: &State, path: &NodePath, pages: &dyn Pages) -> Result<(), R
     if state.nodes >= limits::NODES as u64 {
         return Err(Refusal::TooManyNodes);
     }
-    let mut blocker = state.nodes_below(path, pages).next().transpose()?.map(|(below, _)| below);
-    for above in path.ancestors() {
-        if state.get(above, pages)?.is_some() {
-            blocker = NodePath::new(above).ok();
-        }
-    }
+    let blocker = state.blocker_of(path, pages)?;
     blocker.map_or(Ok(()), |blocker| Err(Refusal::Clash { path: path.clone(), blocker }))
 }
 

@@ -40,6 +40,8 @@ pub struct State {
     pub marker: Option<Marker>,
     /// Whether nothing that the marker speaks of has changed since.
     pub marker_stands: bool,
+    /// Whether the settings changed after the latest marker.
+    pub reconfigured: bool,
     /// The last revision at which the partition converged.
     pub baseline: Option<String>,
     /// The last revision that a run tried.
@@ -56,6 +58,8 @@ pub struct State {
     pub drift: Option<String>,
     /// The latest successful build of the followed branch.
     pub green: Option<Build>,
+    /// Where a partition that follows green builds stays: at the latest, or before the first at what it last read.
+    pub pinned: Option<String>,
     /// The last purge. Upstream's content before it is gone.
     pub purged_at: u64,
     /// The earliest point whose content `gc` has kept whole.
@@ -149,8 +153,8 @@ impl State {
         match event {
             Event::Configured { settings } => self.configure(settings),
             Event::Removed {} => {
-                let Self { seq, purged_at, kept_from, .. } = *self;
-                *self = Self { seq, listing_seq: seq, purged_at, kept_from, ..Self::default() };
+                let Self { seq, withheld, purged_at, kept_from, .. } = *self;
+                *self = Self { seq, listing_seq: seq, withheld, purged_at, kept_from, ..Self::default() };
             }
             Event::ChangesSettled { paths, discarded, replaced } => {
                 for path in paths.iter().chain(discarded).chain(replaced) {
@@ -160,7 +164,7 @@ impl State {
             }
             Event::MarkerWritten(marker) => {
                 self.marker = Some(marker.clone());
-                self.marker_stands = true;
+                (self.marker_stands, self.reconfigured) = (true, false);
                 if marker.measured.is_some() {
                     self.reimport = None;
                 }
@@ -196,7 +200,7 @@ impl State {
                 self.marker_stands = false;
                 self.listing_seq = self.seq;
             }
-            Event::BuildPassed(build) => self.green = Some(build.clone()),
+            Event::BuildPassed(build) => (self.green, self.pinned) = (Some(build.clone()), Some(build.commit.clone())),
             Event::Purged(_) => {
                 (self.upstream, self.resumable) = (None, false);
                 (self.purged_at, self.listing_seq) = (self.seq, self.seq);
@@ -220,21 +224,23 @@ impl State {
                 };
                 self.local = self.local.iter().map(foreign).collect();
             }
-            if (&old.source, &old.reference, &old.workflow)
-                != (&settings.source, &settings.reference, &settings.workflow)
-            {
+            if (&old.source, &old.reference) != (&settings.source, &settings.reference) {
+                (self.green, self.pinned) = (None, None);
+            } else if (&old.workflow, old.follow) != (&settings.workflow, settings.follow) {
                 self.green = None;
             }
         }
         self.settings = Some(Arc::new(settings.clone()));
         self.listing_seq = self.seq;
-        self.marker_stands = false;
-        self.failure = None;
+        (self.marker_stands, self.reconfigured, self.failure) = (false, true, None);
     }
 
     fn learn(&mut self, upstream: &Upstream) {
         self.marker_stands &= self.upstream.as_ref().is_some_and(|old| old.fingerprint == upstream.fingerprint);
         self.attempted.clone_from(&upstream.revision);
+        if self.green.is_none() {
+            self.pinned.clone_from(&upstream.revision);
+        }
         self.upstream = Some(upstream.clone());
         self.listing_seq = self.seq;
         (self.resumable, self.withheld, self.failure) = (true, false, None);
@@ -284,6 +290,11 @@ impl State {
     /// Whether the latest marker lacks a field, with no re-import scheduled for it yet.
     pub fn needs_reimport(&self) -> bool {
         self.reimport.is_none() && self.marker.as_ref().is_some_and(|marker| !marker.verdict.is_whole())
+    }
+
+    /// Whether a re-import is scheduled or should be.
+    pub fn owes_reimport(&self) -> bool {
+        self.reimport.is_some() || self.needs_reimport()
     }
 
     /// The partition's standing, as far as the log tells.
@@ -355,6 +366,16 @@ impl State {
         let prefix = format!("{folder}/");
         self.nodes_from(&prefix, pages)
             .take_while(move |node| !node.as_ref().is_ok_and(|(path, _)| !path.starts_with(&prefix)))
+    }
+
+    /// A node that leaves no room for one at `path`: one below it, or one in the place of a folder above it.
+    pub fn blocker_of(&self, path: &NodePath, pages: &dyn Pages) -> Result<Option<NodePath>, PageError> {
+        for above in path.ancestors() {
+            if self.get(above, pages)?.is_some() {
+                return Ok(NodePath::new(above).ok());
+            }
+        }
+        Ok(self.nodes_below(path, pages).next().transpose()?.map(|(below, _)| below))
     }
 
     /// All nodes as one tree.

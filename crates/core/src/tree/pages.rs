@@ -15,14 +15,14 @@ pub trait Pages {
 }
 
 /// Why a page could not be loaded or saved.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum PageError {
     /// The page is missing or damaged.
     #[error("page {0:.12} of the partition's tree is missing or damaged")]
     Lost(Hash),
     /// The home of the pages failed.
     #[error(transparent)]
-    Other(Box<dyn std::error::Error + Send + Sync>),
+    Other(Arc<dyn std::error::Error + Send + Sync>),
 }
 
 /// Keeps new pages in memory, for trees that are only looked at.

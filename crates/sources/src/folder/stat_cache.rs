@@ -6,6 +6,7 @@ use std::{
     collections::HashMap,
     fs,
     io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
     path::Path,
     time::{Duration, SystemTime},
 };
@@ -122,7 +123,8 @@ impl<'a> StatCache<'a> {
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         fs::create_dir_all(cache_dir)?;
         // Written over in place: replacing or truncating the file would make ext4 flush it.
-        let mut file = fs::File::options().write(true).create(true).truncate(false).open(cache_dir.join(FILE_NAME))?;
+        let mut file =
+            fs::File::options().write(true).create(true).truncate(false).mode(0o600).open(cache_dir.join(FILE_NAME))?;
         file.write_all(&bytes)?;
         file.set_len(bytes.len() as u64)
     }

@@ -1,0 +1,149 @@
+//! The one commit path. Commits that arrive together share one round of syncs.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Serialize, de::DeserializeOwned};
+use truemark_core::{Hash, PartitionName, State};
+
+use crate::{
+    Head, Sealed, Store, StoreError,
+    db::{Write, encode, key},
+    error::Result,
+};
+
+/// Writes that land together or not at all.
+#[derive(Debug, Default)]
+pub struct Commit {
+    pub(crate) epoch: Option<u64>,
+    pub(crate) continues: Vec<(PartitionName, Head)>,
+    pub(crate) writes: Vec<Write>,
+}
+
+/// New records for one partition.
+#[derive(Clone, Copy, Debug)]
+pub struct Append<'a> {
+    /// Whose.
+    pub partition: &'a PartitionName,
+    /// The head that they follow. The commit is stale if the log has moved on.
+    pub after: Head,
+    /// The records.
+    pub records: &'a [Sealed],
+    /// The fold after the last of them, for a snapshot.
+    pub state: &'a State,
+}
+
+impl Commit {
+    /// A commit that refers to content which was in the store at [`Store::epoch`] `epoch`.
+    pub fn at_epoch(epoch: u64) -> Self {
+        Self { epoch: Some(epoch), ..Self::default() }
+    }
+
+    /// Adds records to a log. A commit takes one append for each partition.
+    pub fn append(&mut self, append: Append<'_>, store: &Store) -> Result<()> {
+        let Append { partition, after, records, state } = append;
+        let Some(head) = records.last().map(Sealed::head) else { return Ok(()) };
+        let entry = |sealed: &Sealed| (key::at(key::EVENTS, partition, sealed.record.seq), Some(sealed.stored_value()));
+        self.writes.extend(records.iter().map(entry));
+        self.writes.push((key::of(key::HEADS, partition), Some(encode(&head))));
+        self.writes.extend(store.stage_snapshot(partition, after.seq, head, state)?);
+        self.continues.push((partition.clone(), after));
+        Ok(())
+    }
+
+    /// Sets or removes a record beside the partition's log. Losing one must never lose more than time.
+    pub fn note(&mut self, partition: &PartitionName, name: &str, value: Option<&impl Serialize>) {
+        self.writes.push((key::note(partition, name), value.map(encode)));
+    }
+}
+
+type Outcome = Arc<OnceLock<Result<()>>>;
+
+#[derive(Default)]
+pub(crate) struct Committer {
+    queue: Mutex<Vec<(Commit, Outcome)>>,
+    /// Held by the thread that commits the whole queue.
+    pub turn: Mutex<()>,
+    /// Shut while content is being collected, so that no commit refers to what is about to be freed.
+    gate: RwLock<()>,
+}
+
+impl Store {
+    /// Applies `commit`, and returns once it and all content put before it would survive a power cut.
+    pub fn commit(&self, commit: Commit) -> Result<()> {
+        if commit.writes.is_empty() {
+            return Ok(());
+        }
+        let _open = self.committer.gate.read();
+        let outcome = Outcome::default();
+        self.committer.queue.lock().push((commit, outcome.clone()));
+        let turn = self.committer.turn.lock();
+        if outcome.get().is_none() {
+            let group = std::mem::take(&mut *self.committer.queue.lock());
+            self.commit_group(group);
+        }
+        drop(turn);
+        if let Err(error) = self.contents.index_while_open() {
+            tracing::warn!(%error, "the index was not written; the next open reads the packs instead");
+        }
+        outcome.get().cloned().unwrap_or(Err(StoreError::Stale))
+    }
+
+    fn commit_group(&self, group: Vec<(Commit, Outcome)>) {
+        let synced = self.contents.sync();
+        let (mut writes, mut accepted, mut extended) = (Vec::new(), Vec::new(), HashSet::new());
+        for (commit, outcome) in group {
+            match synced.clone().and_then(|()| self.check_current(&commit, &extended)) {
+                Ok(()) => {
+                    extended.extend(commit.continues.into_iter().map(|(partition, _)| partition));
+                    writes.extend(commit.writes);
+                    accepted.push(outcome);
+                }
+                Err(error) => drop(outcome.set(Err(error))),
+            }
+        }
+        if !accepted.is_empty() {
+            let applied = self.apply_with_ledger(writes);
+            accepted.iter().for_each(|outcome| drop(outcome.set(applied.clone())));
+        }
+    }
+
+    fn check_current(&self, commit: &Commit, extended: &HashSet<PartitionName>) -> Result<()> {
+        for (partition, after) in &commit.continues {
+            if extended.contains(partition) || self.head(partition)? != *after {
+                return Err(StoreError::Stale);
+            }
+        }
+        if commit.epoch.is_some_and(|epoch| epoch != self.epoch()) { Err(StoreError::Stale) } else { Ok(()) }
+    }
+
+    /// Applies `writes` with the record of what the packs durably hold. The caller has the turn and has synced.
+    pub(crate) fn apply_with_ledger(&self, mut writes: Vec<Write>) -> Result<()> {
+        let records = self.contents.unsaved_records();
+        writes.extend(records.writes());
+        if !writes.is_empty() {
+            self.db.apply(&writes)?;
+        }
+        self.contents.saved(records);
+        Ok(())
+    }
+
+    /// A record that [`Commit::note`] set.
+    pub fn note<T: DeserializeOwned>(&self, partition: &PartitionName, name: &str) -> Result<Option<T>> {
+        self.db.get(&key::note(partition, name))
+    }
+
+    /// Frees all content but what `find_live` returns, and tells how many bytes of packs that was. Commits wait
+    /// meanwhile; reads do not.
+    pub fn collect<E: From<StoreError>>(&self, find_live: impl FnOnce() -> Result<HashSet<Hash>, E>) -> Result<u64, E> {
+        let _shut = self.committer.gate.write();
+        let live = find_live()?;
+        let _turn = self.committer.turn.lock();
+        let freed = self.contents.compact(&live, || self.apply_with_ledger(Vec::new()));
+        self.forget_cached();
+        Ok(freed?)
+    }
+}

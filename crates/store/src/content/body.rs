@@ -1,0 +1,93 @@
+use std::io::{self, BufRead, Read};
+
+use truemark_core::Hash;
+
+use super::{Contents, frame::Payload};
+use crate::{StoreError, error::Result};
+
+/// A body on its way out of the store, one checked chunk at a time.
+///
+/// As a [`Read`], it wraps a [`StoreError`] in its errors.
+pub struct BodyReader {
+    contents: Contents,
+    hash: Hash,
+    chunk: Vec<u8>,
+    position: usize,
+    remaining: std::vec::IntoIter<Hash>,
+    /// Checks that the chunks, each sound in itself, are this body's.
+    whole: Option<Box<blake3::Hasher>>,
+}
+
+impl Contents {
+    pub fn open_body(&self, hash: Hash) -> Result<BodyReader> {
+        let (chunk, remaining, whole) = match self.payload(hash)? {
+            Payload::Bytes(bytes) => (bytes, Vec::new(), None),
+            Payload::Chunks(chunks) if chunks.iter().any(|chunk| self.locate(*chunk).is_none()) => {
+                return Err(StoreError::Missing(hash));
+            }
+            Payload::Chunks(chunks) => (Vec::new(), chunks, Some(Box::default())),
+        };
+        Ok(BodyReader { contents: self.clone(), hash, chunk, position: 0, remaining: remaining.into_iter(), whole })
+    }
+
+    pub fn read(&self, hash: Hash) -> Result<Vec<u8>> {
+        let mut reader = self.open_body(hash)?;
+        let mut bytes = std::mem::take(&mut reader.chunk);
+        while let Some(chunk) = reader.next_chunk()? {
+            bytes.extend(chunk);
+        }
+        Ok(bytes)
+    }
+}
+
+impl BodyReader {
+    /// The next bytes, or none at the end.
+    pub fn next_chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        if self.position < self.chunk.len() {
+            let mut rest = std::mem::take(&mut self.chunk);
+            rest.drain(..std::mem::take(&mut self.position));
+            return Ok(Some(rest));
+        }
+        let (Some(&next), Some(whole)) = (self.remaining.as_slice().first(), &mut self.whole) else { return Ok(None) };
+        let bytes = match self.contents.payload(next) {
+            Ok(Payload::Bytes(bytes)) => bytes,
+            Err(error) if !error.is_loss() => return Err(error),
+            _ => return Err(StoreError::Corrupt(self.hash)),
+        };
+        whole.update(&bytes);
+        if self.remaining.len() == 1 && Hash::from(whole.finalize()) != self.hash {
+            let list = self.contents.locate(self.hash);
+            return Err(list.map_or(StoreError::Corrupt(self.hash), |list| self.contents.condemn(self.hash, list)));
+        }
+        self.remaining.next();
+        Ok(Some(bytes))
+    }
+
+    /// Reads the rest only to check it.
+    pub fn check(mut self) -> Result<()> {
+        while self.next_chunk()?.is_some() {}
+        Ok(())
+    }
+}
+
+impl BufRead for BodyReader {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.position == self.chunk.len() {
+            self.chunk = self.next_chunk().map_err(io::Error::other)?.unwrap_or_default();
+            self.position = 0;
+        }
+        Ok(&self.chunk[self.position..])
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.position += amount;
+    }
+}
+
+impl Read for BodyReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.fill_buf()?.read(buffer)?;
+        self.consume(read);
+        Ok(read)
+    }
+}

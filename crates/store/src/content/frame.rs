@@ -1,0 +1,125 @@
+//! One piece of content in a pack: a header that can be found without an index, and the payload.
+
+use std::{
+    cell::RefCell,
+    fs::File,
+    io::{self, BufReader, Read, Seek, SeekFrom},
+};
+
+use truemark_core::Hash;
+use zstd::bulk::{Compressor, Decompressor};
+
+use super::CHUNK_BYTES;
+
+const MAGIC: [u8; 2] = [0xF7, b'm'];
+/// Magic, codec, payload length, hash, and a checksum of those.
+pub const HEADER_BYTES: usize = 2 + 1 + 4 + 32 + 4;
+const COMPRESSION_LEVEL: i32 = 1;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> =
+        RefCell::new(Compressor::new(COMPRESSION_LEVEL).expect("the level is valid"));
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Plain = 0,
+    Zstd = 1,
+    /// The payload is the hashes of the chunks that make up the content.
+    Chunks = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    pub codec: Codec,
+    pub payload_bytes: u32,
+    pub hash: Hash,
+}
+
+pub enum Payload {
+    Bytes(Vec<u8>),
+    Chunks(Vec<Hash>),
+}
+
+impl Header {
+    pub fn frame_bytes(&self) -> u64 {
+        HEADER_BYTES as u64 + u64::from(self.payload_bytes)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.frame_bytes() as usize);
+        bytes.extend(MAGIC);
+        bytes.push(self.codec as u8);
+        bytes.extend(self.payload_bytes.to_le_bytes());
+        bytes.extend(self.hash.0);
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    pub fn decode(frame: &[u8]) -> Option<Self> {
+        let (fields, checksum) = frame.get(..HEADER_BYTES)?.split_last_chunk()?;
+        let (&codec, rest) = fields.strip_prefix(&MAGIC)?.split_first()?;
+        let (payload_bytes, hash) = rest.split_first_chunk()?;
+        (crc32fast::hash(fields) == u32::from_le_bytes(*checksum)).then_some(Self {
+            codec: [Codec::Plain, Codec::Zstd, Codec::Chunks].into_iter().find(|known| *known as u8 == codec)?,
+            payload_bytes: u32::from_le_bytes(*payload_bytes),
+            hash: Hash(hash.try_into().ok()?),
+        })
+    }
+}
+
+fn frame(codec: Codec, hash: Hash, payload: &[u8]) -> Vec<u8> {
+    let mut frame = Header { codec, payload_bytes: payload.len() as u32, hash }.encode();
+    frame.extend_from_slice(payload);
+    frame
+}
+
+/// The frame for at most a chunk of bytes, compressed if that makes it smaller.
+pub fn of_bytes(hash: Hash, bytes: &[u8]) -> Vec<u8> {
+    match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes)) {
+        Ok(compressed) if compressed.len() < bytes.len() => frame(Codec::Zstd, hash, &compressed),
+        _ => frame(Codec::Plain, hash, bytes),
+    }
+}
+
+pub fn of_chunks(hash: Hash, chunks: &[Hash]) -> Vec<u8> {
+    frame(Codec::Chunks, hash, &chunks.iter().flat_map(|chunk| chunk.0).collect::<Vec<_>>())
+}
+
+/// What `frame` holds, if it is intact and is the frame for `hash`.
+pub fn open(hash: Hash, frame: &[u8]) -> Option<Payload> {
+    let header =
+        Header::decode(frame).filter(|header| header.hash == hash && header.frame_bytes() == frame.len() as u64)?;
+    let payload = &frame[HEADER_BYTES..];
+    let bytes = match header.codec {
+        Codec::Chunks => return Some(Payload::Chunks(payload.as_chunks().0.iter().copied().map(Hash).collect())),
+        Codec::Plain => payload.to_vec(),
+        Codec::Zstd => {
+            let size = zstd::zstd_safe::get_frame_content_size(payload).ok()??.min(CHUNK_BYTES as u64);
+            DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(payload, size as usize)).ok()?
+        }
+    };
+    (Hash::of(&bytes) == hash).then_some(Payload::Bytes(bytes))
+}
+
+/// The whole frames between two offsets of a pack. Damage is stepped over a byte at a time, up to the next header.
+pub fn scan(pack: File, start: u64, end: u64) -> io::Result<Vec<(u64, Header)>> {
+    let mut reader = BufReader::with_capacity(32 << 10, pack);
+    reader.seek(SeekFrom::Start(start))?;
+    let (mut frames, mut offset, mut bytes) = (Vec::new(), start, [0; HEADER_BYTES]);
+    while offset + HEADER_BYTES as u64 <= end {
+        reader.read_exact(&mut bytes)?;
+        let step = match Header::decode(&bytes) {
+            Some(header) if offset + header.frame_bytes() > end => break,
+            Some(header) => {
+                frames.push((offset, header));
+                header.frame_bytes()
+            }
+            None => 1,
+        };
+        reader.seek_relative(step as i64 - HEADER_BYTES as i64)?;
+        offset += step;
+    }
+    Ok(frames)
+}

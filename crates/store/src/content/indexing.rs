@@ -1,0 +1,115 @@
+//! Keeps the index short to open and quick to search: few recent frames, and few segments.
+
+use std::{fs, sync::Arc};
+
+use super::{Address, Shared, frame, pack_path, segment::Segment};
+use crate::error::{During, Result};
+
+/// How many frames may go unindexed while the store is open, and when it closes.
+const RECENT_WHILE_OPEN: usize = 1 << 16;
+const RECENT_AT_CLOSE: usize = 256;
+/// A segment is at least this many times as large as all newer ones together.
+const GROWTH: usize = 4;
+
+impl Shared {
+    /// Reads the headers of the frames that no segment covers.
+    pub(super) fn scan_unindexed(&self) -> Result<()> {
+        let start = self.catalog.read().indexed_until();
+        for (address, header) in self.scan_from(start)? {
+            self.catalog.write().insert(address, &header);
+        }
+        Ok(())
+    }
+
+    fn scan_from(&self, start: Address) -> Result<Vec<(Address, frame::Header)>> {
+        let flushed = Address(self.flushed.load(std::sync::atomic::Ordering::Acquire));
+        let packs: Vec<_> = self
+            .catalog
+            .read()
+            .packs
+            .range(start.pack()..)
+            .map(|(id, pack)| (*id, pack.file.clone(), pack.len))
+            .collect();
+        let mut frames = Vec::new();
+        for (pack, file, len) in packs {
+            let from = if pack == start.pack() { start.offset() } else { 0 };
+            let to = if pack == flushed.pack() { flushed.offset() } else { len };
+            if from < to {
+                let found = file.try_clone().and_then(|file| frame::scan(file, from, to));
+                let found = found.during("read", &pack_path(&self.packs_dir, pack))?;
+                frames.extend(found.into_iter().map(|(offset, header)| (Address::new(pack, offset), header)));
+            }
+        }
+        Ok(frames)
+    }
+
+    pub fn index_while_open(&self) -> Result<()> {
+        let is_due = self.catalog.read().recent.len() > RECENT_WHILE_OPEN && !self.indexing.is_locked();
+        if is_due { self.write_segment(false) } else { Ok(()) }
+    }
+
+    pub fn index_before_closing(&self) -> Result<()> {
+        let is_due = self.catalog.read().recent.len() > RECENT_AT_CLOSE;
+        if is_due { self.write_segment(false) } else { Ok(()) }
+    }
+
+    /// Replaces the segments with one that is read from the packs themselves.
+    pub fn reindex(&self) -> Result<()> {
+        self.sync()?;
+        self.check_packs()?;
+        let indexing = self.indexing.lock();
+        let frames = self.scan_from(Address(0))?;
+        let mut catalog = self.catalog.write();
+        let newer = std::mem::take(&mut catalog.recent);
+        frames.iter().for_each(|(address, header)| catalog.insert(*address, header));
+        catalog.recent.extend(newer);
+        // A frame that was condemned because the old index pointed beside it is sound, and a damaged one is found again.
+        catalog.damaged.clear();
+        let old = std::mem::take(&mut catalog.segments);
+        drop(catalog);
+        self.raise_epoch();
+        old.iter().for_each(|segment| drop(fs::remove_file(&segment.path)));
+        drop(indexing);
+        self.write_segment(true)
+    }
+
+    /// Writes the durable recent frames as a segment, merged with the newest segments or with all.
+    pub(super) fn write_segment(&self, merge_all: bool) -> Result<()> {
+        let _indexing = self.indexing.lock();
+        let (end, floor) = {
+            let writer = self.writer.lock();
+            (writer.durable_until(), writer.ledger.floor)
+        };
+        let catalog = self.catalog.read();
+        let mut entries: Vec<_> =
+            catalog.recent.iter().map(|(hash, at)| (*hash, *at)).filter(|(_, at)| at.address < end).collect();
+        let mut kept = catalog.segments.clone();
+        drop(catalog);
+        if entries.is_empty() && !merge_all {
+            return Ok(());
+        }
+        entries.sort_unstable_by_key(|(hash, _)| hash.leading_bits());
+        let mut merged = Vec::new();
+        while let Some(segment) = kept.pop_if(|segment| merge_all || segment.len() < entries.len() * GROWTH) {
+            entries.extend(segment.entries());
+            merged.push(segment);
+        }
+        // The sort is stable and the runs are in order already, so this is a merge in which the newest comes first.
+        entries.retain(|(_, at)| at.address.pack() >= floor);
+        entries.sort_by(|(a, _), (b, _)| a.leading_bits().cmp(&b.leading_bits()).then_with(|| a.cmp(b)));
+        entries.dedup_by_key(|(hash, _)| *hash);
+
+        let start = kept.last().map_or(Address(0), |segment| segment.covers.end);
+        let segment = Arc::new(Segment::write(&self.index_dir, start..end, entries.into_iter())?);
+        merged.retain(|old| old.path != segment.path);
+        kept.push(segment);
+        let mut catalog = self.catalog.write();
+        catalog.segments = kept;
+        catalog.recent.retain(|_, at| at.address >= end);
+        catalog.recent.shrink_to_fit();
+        drop(catalog);
+        // One that is left behind is deleted by the next open.
+        merged.iter().for_each(|old| drop(fs::remove_file(&old.path)));
+        Ok(())
+    }
+}

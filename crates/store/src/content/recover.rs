@@ -1,0 +1,106 @@
+//! Opening the packs, whatever a crash or an accident left of them.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::Path,
+    sync::{Arc, atomic::Ordering},
+};
+
+use super::{
+    Address, Contents, Shared,
+    catalog::{Catalog, Pack},
+    frame,
+    ledger::Records,
+    pack_path,
+    segment::Segment,
+    writer::Writer,
+};
+use crate::{
+    db::Db,
+    error::{During, Result},
+    layout::{private_file, sync_dir},
+};
+
+impl Contents {
+    pub fn open(dir: &Path, db: &Db) -> Result<Self> {
+        let (ledger, damaged) = Records::load(db)?;
+        let index_dir = dir.join("index");
+        let catalog = Catalog {
+            segments: Segment::open_chain(&index_dir)?.into_iter().map(Arc::new).collect(),
+            damaged,
+            ..Catalog::default()
+        };
+        let contents = Self(Arc::new(Shared {
+            packs_dir: dir.join("packs"),
+            index_dir,
+            indexing: ().into(),
+            flushed: 0.into(),
+            epoch: ledger.epoch.into(),
+            writer: Writer { saved: (ledger.clone(), catalog.damaged.len()), ledger, ..Writer::default() }.into(),
+            catalog: catalog.into(),
+        }));
+        contents.open_packs()?;
+        contents.check_packs()?;
+        contents.resume_writing();
+        contents.scan_unindexed()?;
+        Ok(contents)
+    }
+}
+
+impl Shared {
+    fn open_packs(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let first_unsealed = writer.ledger.active;
+        for entry in fs::read_dir(&self.packs_dir).during("open", &self.packs_dir)? {
+            let path = entry.during("open", &self.packs_dir)?.path();
+            let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
+            let Some(pack) = number.filter(|pack| pack_path(&self.packs_dir, *pack) == path) else { continue };
+            if pack < writer.ledger.floor {
+                fs::remove_file(&path).during("remove", &path)?;
+                continue;
+            }
+            let file = private_file().open(&path).during("open", &path)?;
+            let mut len = file.metadata().during("open", &path)?.len();
+            let recorded = writer.ledger.lengths.get(&pack).copied();
+            if pack >= first_unsealed && recorded.is_none_or(|recorded| len > recorded) {
+                len = keep_sound_tail(&file, recorded.unwrap_or(0), len).during("recover", &path)?;
+                sync_dir(&self.packs_dir)?;
+                writer.ledger.lengths.insert(pack, len);
+                writer.ledger.active = writer.ledger.active.max(pack);
+            }
+            self.catalog.write().packs.insert(pack, Pack { file: Arc::new(file), len });
+        }
+        Ok(())
+    }
+
+    fn resume_writing(&self) {
+        let mut writer = self.writer.lock();
+        let catalog = self.catalog.read();
+        // An index can reach further than the packs do only if they lost something. Its addresses are not used again.
+        if catalog.indexed_until() > writer.durable_until() {
+            writer.ledger.active = catalog.indexed_until().pack() + 1;
+            self.raise_epoch();
+        }
+        if let Some(pack) = catalog.packs.get(&writer.ledger.active) {
+            (writer.file, writer.written) = (Some(pack.file.clone()), pack.len);
+        }
+        self.flushed.store(Address::new(writer.ledger.active, writer.written).0, Ordering::Release);
+    }
+}
+
+/// Keeps the frames that were written but never committed, up to the first that is torn, and returns the new length.
+fn keep_sound_tail(file: &File, recorded: u64, len: u64) -> std::io::Result<u64> {
+    let mut end = recorded;
+    for (offset, header) in frame::scan(file.try_clone()?, recorded, len)? {
+        let mut bytes = vec![0; header.frame_bytes() as usize];
+        file.read_exact_at(&mut bytes, offset)?;
+        if offset != end || frame::open(header.hash, &bytes).is_none() {
+            break;
+        }
+        end += header.frame_bytes();
+    }
+    file.set_len(end)?;
+    file.sync_data()?;
+    Ok(end)
+}

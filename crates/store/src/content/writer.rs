@@ -1,0 +1,224 @@
+//! Appending to the active pack, and making that durable.
+
+use std::{
+    fs::{self, File},
+    io::ErrorKind,
+    os::unix::fs::{FileExt, MetadataExt},
+    sync::{Arc, atomic::Ordering},
+};
+
+use super::{
+    Address, Location, Shared,
+    catalog::Pack,
+    frame::Header,
+    ledger::{Ledger, Records},
+    pack_path,
+};
+use crate::{
+    StoreError,
+    error::{During, Result},
+    layout::{private_file, sync_dir},
+};
+
+const BUFFER_BYTES: usize = 512 << 10;
+const PACK_BYTES: u64 = 1 << 30;
+
+#[derive(Default)]
+pub struct Writer {
+    /// What is durable, but for the epoch.
+    pub ledger: Ledger,
+    /// The ledger and the number of damaged frames, as the log has them.
+    pub saved: (Ledger, usize),
+    /// The active pack, once it exists.
+    pub file: Option<Arc<File>>,
+    /// How much of it has been written to the file.
+    pub written: u64,
+    pub buffer: Vec<u8>,
+    pub closed: bool,
+}
+
+impl Writer {
+    pub fn buffered(&self, location: Location) -> Option<&[u8]> {
+        let start = location
+            .address
+            .offset()
+            .checked_sub(self.written)
+            .filter(|_| location.address.pack() == self.ledger.active)?;
+        self.buffer.get(start as usize..)?.get(..location.bytes as usize)
+    }
+
+    /// Where the durable frames end.
+    pub fn durable_until(&self) -> Address {
+        let active = self.ledger.active;
+        Address::new(active, self.ledger.lengths.get(&active).copied().unwrap_or(0))
+    }
+}
+
+impl Shared {
+    pub(super) fn append(&self, frame: &[u8]) -> Result<()> {
+        let header = Header::decode(frame).expect("a frame starts with its header");
+        let mut writer = self.writer.lock();
+        if writer.closed {
+            return Err(StoreError::Closed);
+        }
+        let mut flushed = None;
+        if writer.buffer.len() >= BUFFER_BYTES {
+            flushed = writer.file.clone().map(|file| (file, writer.written, writer.buffer.len() as u64));
+            self.flush(&mut writer)?;
+        }
+        if writer.written >= PACK_BYTES {
+            self.seal(&mut writer)?;
+        }
+        if writer.file.is_none() {
+            self.create_pack(&mut writer)?;
+        }
+        let address = Address::new(writer.ledger.active, writer.written + writer.buffer.len() as u64);
+        writer.buffer.extend_from_slice(frame);
+        let mut catalog = self.catalog.write();
+        catalog.packs.entry(address.pack()).and_modify(|pack| pack.len = address.offset() + frame.len() as u64);
+        catalog.insert(address, &header);
+        drop((catalog, writer));
+        if let Some((file, offset, length)) = flushed {
+            start_writeback(&file, offset, length);
+        }
+        Ok(())
+    }
+
+    fn create_pack(&self, writer: &mut Writer) -> Result<()> {
+        let path = pack_path(&self.packs_dir, writer.ledger.active);
+        let file = Arc::new(private_file().create(true).truncate(false).open(&path).during("create", &path)?);
+        sync_dir(&self.packs_dir)?;
+        self.catalog.write().packs.insert(writer.ledger.active, Pack { file: file.clone(), len: 0 });
+        writer.file = Some(file);
+        Ok(())
+    }
+
+    /// Writes the buffer out. After a failure it is kept, so that a later try writes the same bytes again.
+    fn flush(&self, writer: &mut Writer) -> Result<()> {
+        let Some(file) = writer.file.clone().filter(|_| !writer.buffer.is_empty()) else { return Ok(()) };
+        let (active, path) = (writer.ledger.active, pack_path(&self.packs_dir, writer.ledger.active));
+        let metadata = file.metadata().during("write", &path)?;
+        if metadata.nlink() == 0 || metadata.len() < writer.written {
+            self.cut(writer, active, if metadata.nlink() == 0 { 0 } else { metadata.len() });
+            return Ok(());
+        }
+        file.write_all_at(&writer.buffer, writer.written).during("write", &path)?;
+        writer.written += writer.buffer.len() as u64;
+        writer.buffer.clear();
+        self.flushed.store(Address::new(active, writer.written).0, Ordering::Release);
+        Ok(())
+    }
+
+    /// Makes every frame so far durable. Appends go on meanwhile.
+    pub fn sync(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        self.flush(&mut writer)?;
+        let (durable, written) = (writer.durable_until(), writer.written);
+        let Some(file) = writer.file.clone().filter(|_| written > durable.offset()) else { return Ok(()) };
+        drop(writer);
+        let synced = file.sync_data();
+        self.note_synced(&mut self.writer.lock(), durable, written, synced)
+    }
+
+    fn note_synced(
+        &self,
+        writer: &mut Writer,
+        durable: Address,
+        written: u64,
+        synced: std::io::Result<()>,
+    ) -> Result<()> {
+        if synced.is_err() {
+            // After a failed sync nothing is known of the bytes since the last one, and a second try would lie.
+            if let Some(pack) = self.catalog.read().packs.get(&durable.pack()) {
+                let _ = pack.file.set_len(durable.offset());
+            }
+            self.cut(writer, durable.pack(), durable.offset());
+        } else if writer.ledger.active == durable.pack() {
+            let length = writer.ledger.lengths.entry(durable.pack()).or_default();
+            *length = written.max(*length);
+        }
+        synced.during("sync", &pack_path(&self.packs_dir, durable.pack()))
+    }
+
+    /// Makes the active pack durable, and leaves it for a new one.
+    pub(super) fn seal(&self, writer: &mut Writer) -> Result<()> {
+        self.flush(writer)?;
+        let Some(file) = writer.file.clone() else { return Ok(()) };
+        self.note_synced(writer, writer.durable_until(), writer.written, file.sync_data())?;
+        self.leave_pack(writer);
+        Ok(())
+    }
+
+    fn leave_pack(&self, writer: &mut Writer) {
+        writer.ledger.active += 1;
+        (writer.file, writer.written) = (None, 0);
+        writer.buffer.clear();
+        self.flushed.store(Address::new(writer.ledger.active, 0).0, Ordering::Release);
+    }
+
+    /// Accepts that a pack has only `len` bytes. It is never written again, so no address is used twice.
+    pub(super) fn cut(&self, writer: &mut Writer, pack: u32, len: u64) {
+        tracing::warn!(pack, len, "a pack is missing or shorter than it was");
+        let durable = writer.ledger.lengths.entry(pack).or_default();
+        *durable = len.min(*durable);
+        let durable = *durable;
+        self.catalog.write().packs.entry(pack).and_modify(|pack| pack.len = durable);
+        if pack == writer.ledger.active {
+            self.leave_pack(writer);
+        }
+        self.raise_epoch();
+    }
+
+    /// One `stat` for each pack.
+    pub fn check_packs(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let mut expected = writer.ledger.lengths.clone();
+        expected.insert(writer.ledger.active, writer.written.max(writer.durable_until().offset()));
+        for (pack, expected) in expected.into_iter().filter(|(_, expected)| *expected > 0) {
+            let path = pack_path(&self.packs_dir, pack);
+            let found = match fs::metadata(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => 0,
+                metadata => metadata.during("find", &path)?.len(),
+            };
+            if found < expected {
+                self.cut(&mut writer, pack, found);
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses further appends, and makes those so far durable.
+    pub fn close(&self) -> Result<()> {
+        self.writer.lock().closed = true;
+        self.sync()
+    }
+
+    pub fn unsaved_records(&self) -> Records {
+        let writer = self.writer.lock();
+        let ledger = Ledger { epoch: self.epoch(), ..writer.ledger.clone() };
+        let catalog = self.catalog.read();
+        Records {
+            ledger: Some(ledger).filter(|ledger| *ledger != writer.saved.0),
+            damaged: (catalog.damaged.len() != writer.saved.1).then(|| catalog.damaged.clone()),
+        }
+    }
+
+    pub fn saved(&self, records: Records) {
+        let mut writer = self.writer.lock();
+        if let Some(ledger) = records.ledger {
+            writer.saved.0 = ledger;
+        }
+        if let Some(damaged) = records.damaged {
+            writer.saved.1 = damaged.len();
+        }
+    }
+}
+
+/// Lets the disk work while the next frames are compressed, so that the commit's sync finds little left to do.
+/// On Linux this advice starts writing dirty pages out and leaves them cached.
+fn start_writeback(file: &File, offset: u64, length: u64) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, offset, length.try_into().ok(), rustix::fs::Advice::DontNeed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset, length);
+}

@@ -1,0 +1,252 @@
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+};
+
+use quick_cache::{Weighter, sync::Cache};
+use serde::{Serialize, de::DeserializeOwned};
+use truemark_core::{Content, Hash, Page, PageError, Pages, PartitionName};
+
+use crate::{
+    BodyReader, StoreError,
+    commit::Committer,
+    content::Contents,
+    db::{Db, encode},
+    error::Result,
+    layout::{Layout, remove_dir},
+};
+
+const PAGE_CACHE_BYTES: u64 = 160 << 20;
+const BODY_CACHE_BYTES: u64 = 32 << 20;
+const LARGEST_CACHED_BODY: usize = 256 << 10;
+const TYPICAL_ENTRY_BYTES: u64 = 4 << 10;
+
+/// An open store. Every method may be called from any thread, and may block.
+pub struct Store {
+    pub(crate) db: Db,
+    pub(crate) contents: Contents,
+    pub(crate) committer: Committer,
+    pages: Cache<Hash, Arc<Page>, Bytes>,
+    bodies: Cache<Hash, Arc<[u8]>, Bytes>,
+    cached_epoch: AtomicU64,
+    pages_read: AtomicU64,
+    bodies_read: AtomicU64,
+    bodies_offered: AtomicU64,
+    closed: AtomicBool,
+    layout: Layout,
+}
+
+/// How much work a store has been asked for since it was opened, whether or not a cache served it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counters {
+    /// Pages of trees read.
+    pub pages_read: u64,
+    /// Bodies read.
+    pub bodies_read: u64,
+    /// Bodies handed to the store, whether or not it had them.
+    pub bodies_offered: u64,
+}
+
+#[derive(Clone)]
+struct Bytes;
+
+impl Weighter<Hash, Arc<Page>> for Bytes {
+    fn weight(&self, _: &Hash, page: &Arc<Page>) -> u64 {
+        // A decoded page takes about twice its encoding.
+        2 * page.weight() as u64
+    }
+}
+
+impl Weighter<Hash, Arc<[u8]>> for Bytes {
+    fn weight(&self, _: &Hash, body: &Arc<[u8]>) -> u64 {
+        body.len() as u64 + 128
+    }
+}
+
+impl Store {
+    /// Opens the store in `dir`, and makes it first if there is none and `create` is set. It does not wait for a
+    /// store that is [busy](StoreError::Busy).
+    pub fn open(dir: &Path, create: bool) -> Result<Self> {
+        let layout = Layout::acquire(dir, create)?;
+        let db = Db::open(layout.dir.join("log"))?;
+        let contents = Contents::open(&layout.dir, &db)?;
+        let capacity = |bytes| (bytes / TYPICAL_ENTRY_BYTES / 8) as usize;
+        Ok(Self {
+            cached_epoch: contents.epoch().into(),
+            db,
+            contents,
+            committer: Committer::default(),
+            pages: Cache::with_weighter(capacity(PAGE_CACHE_BYTES), PAGE_CACHE_BYTES, Bytes),
+            bodies: Cache::with_weighter(capacity(BODY_CACHE_BYTES), BODY_CACHE_BYTES, Bytes),
+            pages_read: 0.into(),
+            bodies_read: 0.into(),
+            bodies_offered: 0.into(),
+            closed: false.into(),
+            layout,
+        })
+    }
+
+    /// Waits for the commit in progress and frees the store, whoever still has this handle.
+    pub fn close(&self) {
+        self.shut(false);
+    }
+
+    /// Like [`Store::close`], and removes the store again if this handle made it and it has no partition.
+    pub fn close_or_discard(&self) {
+        self.shut(self.layout.is_new && self.partitions().is_ok_and(|partitions| partitions.is_empty()));
+    }
+
+    fn shut(&self, discard: bool) {
+        let _turn = self.committer.turn.lock();
+        if self.closed.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let tidied = self.contents.close().and_then(|()| self.apply_with_ledger(Vec::new()));
+        let tidied = tidied.and_then(|()| self.contents.index_before_closing());
+        self.db.close();
+        // Every commit is durable already. What is left only saves the next open some work.
+        if let Err(error) = if discard { self.layout.erase() } else { tidied } {
+            tracing::debug!(%error, "the store was not tidied before it closed");
+        }
+        self.layout.release();
+    }
+
+    /// The store's folder.
+    pub fn dir(&self) -> &Path {
+        &self.layout.dir
+    }
+
+    /// The folder for a partition's caches. The hash keeps names apart on a file system that ignores case.
+    pub fn cache_dir(&self, partition: &PartitionName) -> PathBuf {
+        self.dir().join("cache").join(format!("{partition}-{:.8}", Hash::of(partition.as_bytes())))
+    }
+
+    /// Deletes a partition's caches.
+    pub fn clear_cache(&self, partition: &PartitionName) -> Result<()> {
+        remove_dir(&self.cache_dir(partition))
+    }
+
+    /// The work asked for so far.
+    pub fn counters(&self) -> Counters {
+        Counters {
+            pages_read: self.pages_read.load(Ordering::Relaxed),
+            bodies_read: self.bodies_read.load(Ordering::Relaxed),
+            bodies_offered: self.bodies_offered.load(Ordering::Relaxed),
+        }
+    }
+
+    /// A number that rises whenever content is lost or freed. While it stands, what was in the store still is.
+    pub fn epoch(&self) -> u64 {
+        self.contents.epoch()
+    }
+
+    /// Looks at each pack's size on disk, and returns the [epoch](Store::epoch) that follows from that.
+    pub fn check_packs(&self) -> Result<u64> {
+        self.contents.check_packs()?;
+        let epoch = self.epoch();
+        // What is lost from disk must not seem to be there.
+        if self.cached_epoch.swap(epoch, Ordering::SeqCst) != epoch {
+            self.forget_cached();
+        }
+        Ok(epoch)
+    }
+
+    /// Builds the index of the packs afresh.
+    pub fn rebuild_index(&self) -> Result<()> {
+        let _turn = self.committer.turn.lock();
+        self.contents.reindex()
+    }
+
+    /// Drops what is cached in memory, so that the next reads see the disk.
+    pub fn forget_cached(&self) {
+        self.pages.clear();
+        self.bodies.clear();
+    }
+
+    /// Whether the content is in a pack, without reading it.
+    pub fn has(&self, hash: Hash) -> Result<bool> {
+        self.contents.has(hash)
+    }
+
+    /// `hashes` in the order in which the packs hold them, for reading many.
+    pub fn in_disk_order(&self, hashes: impl Iterator<Item = Hash>) -> Vec<Hash> {
+        let mut hashes: Vec<_> = hashes.collect();
+        hashes.sort_by_cached_key(|hash| self.contents.address_of(*hash));
+        hashes
+    }
+
+    /// Stores a body.
+    pub fn put(&self, bytes: &[u8]) -> Result<Content> {
+        self.bodies_offered.fetch_add(1, Ordering::Relaxed);
+        self.contents.put(bytes)
+    }
+
+    /// Stores a body a chunk at a time. The inner error is the reader's.
+    pub fn put_stream(&self, reader: &mut dyn Read) -> Result<io::Result<Content>> {
+        self.bodies_offered.fetch_add(1, Ordering::Relaxed);
+        self.contents.put_stream(reader)
+    }
+
+    /// Reads a whole body, checked against its hash.
+    pub fn read(&self, hash: Hash) -> Result<Arc<[u8]>> {
+        self.bodies_read.fetch_add(1, Ordering::Relaxed);
+        if let Some(body) = self.bodies.get(&hash) {
+            return Ok(body);
+        }
+        let body: Arc<[u8]> = self.contents.read(hash)?.into();
+        if body.len() <= LARGEST_CACHED_BODY {
+            self.bodies.insert(hash, body.clone());
+        }
+        Ok(body)
+    }
+
+    /// Streams a body from disk. Each chunk is checked before any of it is given out.
+    pub fn open_body(&self, hash: Hash) -> Result<BodyReader> {
+        self.bodies_read.fetch_add(1, Ordering::Relaxed);
+        self.contents.open_body(hash)
+    }
+
+    /// Stores a list or another value as MessagePack.
+    pub fn put_value(&self, value: &impl Serialize) -> Result<Hash> {
+        Ok(self.contents.put(&encode(value))?.hash)
+    }
+
+    /// The reverse of [`Store::put_value`].
+    pub fn read_value<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
+        rmp_serde::from_slice(&self.contents.read(hash)?)
+            .map_err(|error| StoreError::Damaged(format!("content {hash:.12} cannot be decoded: {error}")))
+    }
+
+    /// Reads a page from disk, past the cache.
+    pub fn read_page(&self, hash: Hash) -> Result<Page> {
+        Page::decode(&self.contents.read(hash)?).ok_or(StoreError::Corrupt(hash))
+    }
+}
+
+impl Pages for Store {
+    fn load(&self, hash: Hash) -> Result<Arc<Page>, PageError> {
+        self.pages_read.fetch_add(1, Ordering::Relaxed);
+        if let Some(page) = self.pages.get(&hash) {
+            return Ok(page);
+        }
+        let page = Arc::new(self.read_page(hash)?);
+        self.pages.insert(hash, page.clone());
+        Ok(page)
+    }
+
+    fn save(&self, page: Page) -> Result<Hash, PageError> {
+        let hash = self.contents.put(&page.encode())?.hash;
+        self.pages.insert(hash, Arc::new(page));
+        Ok(hash)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
