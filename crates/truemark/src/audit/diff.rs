@@ -1,0 +1,93 @@
+//! What differs between two points, or between people's changes and upstream.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream::BoxStream};
+use serde::{Deserialize, Serialize};
+use truemark_core::{Difference, NodePath, Scratch, Version};
+
+use crate::{Point, Result, Supervisor, View, limits};
+
+/// How many patches are made at a time.
+const PATCHES_PER_PAGE: usize = 64;
+
+/// One node that differs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileDiff {
+    /// Where.
+    pub path: NodePath,
+    /// The earlier version, or upstream's.
+    pub before: Option<Version>,
+    /// The later version, or the local one.
+    pub after: Option<Version>,
+    /// The unified diff. Absent if a side is not UTF-8 text, or is too large.
+    pub patch: Option<String>,
+}
+
+impl Supervisor {
+    /// The nodes at or below `path` that differ between two points, in path order. `from` defaults to before the
+    /// first event, and `to` to now. With neither, it is the local changes against what upstream last shipped.
+    pub async fn diff(
+        &self,
+        name: &str,
+        path: Option<&str>,
+        from: Option<Point>,
+        to: Option<Point>,
+    ) -> Result<BoxStream<'static, Result<FileDiff>>> {
+        let within = path.map(|path| NodePath::new(path.strip_suffix('/').unwrap_or(path))).transpose()?;
+        let is_local = from.is_none() && to.is_none();
+        let after = match to {
+            None if is_local => self.view(name)?,
+            _ => self.view_at(name, to.unwrap_or(Point::Time(jiff::Timestamp::MAX))).await?,
+        };
+        let before = if is_local { after.clone() } else { self.view_at(name, from.unwrap_or(Point::Seq(0))).await? };
+        after.check_readable(None)?;
+        let views = Arc::new((before, after));
+        let compared = views.clone();
+        let differences = self.engine.blocking(move |_| {
+            let (before, after) = &*compared;
+            let mut differences = if is_local { local_differences(after)? } else { differences(before, after)? };
+            differences.retain(|difference| within.as_ref().is_none_or(|within| difference.path.is_within(within)));
+            Ok(differences)
+        });
+        let engine = self.engine.clone();
+        let pages = futures::stream::iter(differences.await?).chunks(PATCHES_PER_PAGE).then(move |page| {
+            let (engine, views) = (engine.clone(), views.clone());
+            let patches = move |_: &_| Ok(page.into_iter().map(|difference| file_diff(&views, difference)).collect());
+            async move { futures::stream::iter(engine.blocking(patches).await.unwrap_or_else(|error| vec![Err(error)])) }
+        });
+        Ok(pages.flatten().boxed())
+    }
+}
+
+fn differences(before: &View, after: &View) -> Result<Vec<Difference>> {
+    let pages = Scratch::over(after.store());
+    Ok(before.state().whole_tree(&pages)?.diff(after.state().whole_tree(&pages)?, &pages)?)
+}
+
+fn local_differences(view: &View) -> Result<Vec<Difference>> {
+    let (state, mut differences) = (view.state(), Vec::new());
+    for (path, change) in &state.local {
+        let before = state.manifest().get(path, view.store())?;
+        if before != change.version {
+            differences.push(Difference { path: path.clone(), before, after: change.version });
+        }
+    }
+    Ok(differences)
+}
+
+fn file_diff((earlier, later): &(View, View), Difference { path, before, after }: Difference) -> Result<FileDiff> {
+    let text = |view: &View, version: Option<Version>| match version {
+        None => Ok(Some(String::new())),
+        Some(version) if version.size > limits::TEXT_BYTES => Ok(None),
+        Some(version) => (view.read_node(&view.node(path.clone(), version)))
+            .map(|bytes| String::from_utf8(bytes.to_vec()).ok().filter(|text| !text.contains('\0'))),
+    };
+    let label = |side: &str, version: Option<Version>| version.map_or("/dev/null".into(), |_| format!("{side}/{path}"));
+    let patch = text(earlier, before)?.zip(text(later, after)?).map(|(old, new)| {
+        let mut options = diffy::DiffOptions::new();
+        options.set_original_filename(label("a", before)).set_modified_filename(label("b", after));
+        options.create_patch(&old, &new).to_string()
+    });
+    Ok(FileDiff { path, before, after, patch })
+}

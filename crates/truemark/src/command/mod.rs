@@ -1,0 +1,111 @@
+//! The CLI's commands as values, so that each is written once and runs wherever the store is held.
+//!
+//! A [`Connection`] is to this process's own supervisor or, through the socket in the store, to the one in the
+//! process that holds it. Either way a [`Command`] gives the same [`Output`]s and the same [`Fault`].
+
+mod connection;
+mod execute;
+mod socket;
+
+use std::{path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use truemark_core::{Author, PartitionName, Resolution, Settings};
+
+pub use self::connection::Connection;
+pub(crate) use self::socket::listen;
+use crate::{
+    Adopted, Archived, Collected, Error, Explanation, FileDiff, LogEntry, Node, Point, PushOptions, PushReport,
+    PutOptions, Report, SettingsChange, Status, SyncOptions, Verification, VerifyOptions, Written,
+};
+
+/// One command. Paths outside the store must be absolute, since another process may carry it out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is the `Supervisor` or `View` method of that name, with its arguments")]
+pub enum Command {
+    Add { name: String, settings: Box<Settings>, sync: bool },
+    Set { name: String, change: Box<SettingsChange> },
+    Remove { name: String, force: bool },
+    Sync { names: Vec<String>, options: SyncOptions },
+    Status { names: Vec<String> },
+    List { name: String, prefix: String, at: Option<Point> },
+    Read { name: String, path: String, at: Option<Point> },
+    Export { name: String, dir: PathBuf, at: Option<Point> },
+    Put { name: String, path: String, options: PutOptions },
+    Delete { name: String, path: String, author: Author },
+    History { name: String, path: Option<String>, since: u64, follow: bool },
+    Adopt { name: String, system_authors: Vec<String> },
+    Reconcile,
+    Verify { names: Vec<String>, options: VerifyOptions },
+    Explain { name: String, path: String },
+    Diff { name: String, path: Option<String>, from: Option<Point>, to: Option<Point> },
+    Revert { name: String, path: String, to: Point, author: Author },
+    Backup,
+    Load,
+    Gc { keep: Option<Duration> },
+    Purge { name: String },
+    Claim { name: String, path: String, author: Author },
+    Unclaim { name: String, path: String, author: Author },
+    Resolve { name: String, path: String, how: Resolution, author: Author },
+    Push { name: String, options: PushOptions },
+}
+
+impl Command {
+    /// Whether the command may make the store.
+    pub fn creates_store(&self) -> bool {
+        matches!(self, Self::Add { .. } | Self::Load)
+    }
+
+    /// Whether the command reads its input: a node's content, a file to adopt, or a backup.
+    pub fn takes_input(&self) -> bool {
+        matches!(self, Self::Put { .. } | Self::Adopt { .. } | Self::Load)
+    }
+}
+
+/// One piece of a command's answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each holds what the library call returns")]
+pub enum Output {
+    Report(Box<Report>),
+    Status(Box<Status>),
+    Settings(Box<Settings>),
+    Node(Node),
+    /// The next piece of a node or of a backup.
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    Exported(u64),
+    Written(Written),
+    Event(Box<LogEntry>),
+    Adopted(Adopted),
+    Verified(Box<Verification>),
+    Explained(Box<Explanation>),
+    Diff(FileDiff),
+    Archived(Archived),
+    Collected(Collected),
+    Pushed(Box<PushReport>),
+    /// A command with nothing else to say succeeded.
+    Done,
+    /// One of several partitions failed, and the command goes on with the rest.
+    Failed(PartitionName, Fault),
+}
+
+/// An [`Error`] as it crosses between processes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// See [`Error::code`].
+    pub code: String,
+    /// The error in words.
+    pub message: String,
+    /// For a merge conflict, the text with markers.
+    pub marked: Option<String>,
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let (code, message) = (error.code().into(), error.to_string());
+        Self { code, message, marked: if let Error::MergeConflict { marked, .. } = error { marked } else { None } }
+    }
+}
+
+/// Takes a command's outputs as they come. An error ends the command.
+pub type Emit<'a> = &'a mut dyn FnMut(Output) -> std::io::Result<()>;

@@ -1,0 +1,183 @@
+//! Commands over the socket in the store's folder, which only its owner can open.
+//!
+//! A connection carries one command: its frame, its input in frames up to an empty one, and then the answers.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
+    net::Shutdown,
+    os::{
+        fd::AsRawFd,
+        unix::{
+            fs::PermissionsExt,
+            net::{SocketAddr, UnixListener, UnixStream},
+        },
+    },
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_bytes::{ByteBuf, Bytes};
+use tokio::sync::{Semaphore, oneshot};
+
+use super::{Command, Emit, Fault, Output, execute::execute};
+use crate::{Error, Result, Supervisor, engine::spawn_thread, limits};
+
+const FILE_NAME: &str = "socket";
+/// Commands and outputs are the library's own types, so both ends must be the same release.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+const INPUT_FRAME_BYTES: usize = 256 << 10;
+/// How long a client may take over its command or the next piece of its input.
+const STALL: Duration = Duration::from_secs(60);
+/// A failure to accept, such as too many open files, would otherwise repeat at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Output(Output),
+    End(Result<(), Fault>),
+}
+
+/// Calls `use_path` with a path to the socket that fits in a socket address, however long the store's is.
+fn with_address<T>(dir: &Path, use_path: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let path = dir.join(FILE_NAME);
+    if SocketAddr::from_pathname(&path).is_ok() {
+        return use_path(&path);
+    }
+    let handle = File::open(dir)?;
+    use_path(&PathBuf::from(format!("/proc/self/fd/{}/{FILE_NAME}", handle.as_raw_fd())))
+}
+
+pub(super) fn connect(dir: &Path) -> Option<UnixStream> {
+    with_address(dir, |path| UnixStream::connect(path)).ok()
+}
+
+/// Serves commands until the function that it returns is called.
+pub(crate) fn listen(supervisor: Supervisor) -> Result<Box<dyn FnOnce() + Send>> {
+    let (dir, path) = (supervisor.dir().to_owned(), supervisor.dir().join(FILE_NAME));
+    // One that is there was left by a holder that died, since this process has the lock.
+    drop(fs::remove_file(&path));
+    let listener = with_address(&dir, |path| UnixListener::bind(path))
+        .and_then(|listener| fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener))
+        .map_err(|error| Error::io(format!("listen on `{}`", path.display()), error))?;
+    spawn_thread("truemark-socket", move || accept(&listener, &supervisor))?;
+    Ok(Box::new(move || {
+        // Wakes the thread, which then sees that the supervisor is shutting down.
+        drop(connect(&dir));
+        drop(fs::remove_file(path));
+    }))
+}
+
+fn accept(listener: &UnixListener, supervisor: &Supervisor) {
+    let room = Arc::new(Semaphore::new(limits::SOCKET_CLIENTS));
+    for stream in listener.incoming() {
+        if supervisor.engine.check_running().is_err() {
+            return;
+        }
+        let Ok(stream) = stream.inspect_err(|_| std::thread::sleep(ACCEPT_PAUSE)) else { continue };
+        let Ok(place) = room.clone().try_acquire_owned() else {
+            let message = format!("{} commands are using the store's supervisor already", limits::SOCKET_CLIENTS);
+            drop(send(&mut &stream, &Answer::End(Err(Fault { code: "overloaded".into(), message, marked: None }))));
+            continue;
+        };
+        let supervisor = supervisor.clone();
+        let served = spawn_thread("truemark-command", move || {
+            serve(&supervisor, &stream)
+                .unwrap_or_else(|error| tracing::debug!(%error, "a command's connection was lost"));
+            drop((stream.shutdown(Shutdown::Both), place));
+        });
+        served.unwrap_or_else(|error| tracing::warn!(%error, "a command was turned away"));
+    }
+}
+
+fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
+    stream.set_read_timeout(Some(STALL))?;
+    let (mut reader, mut writer) = (BufReader::new(stream), BufWriter::with_capacity(64 << 10, stream));
+    let release: String = receive(&mut reader)?;
+    let done = if release == RELEASE {
+        let command: Command = receive(&mut reader)?;
+        let hung_up = watch_for_hang_up(stream, matches!(command, Command::History { follow: true, .. }))?;
+        let is_bulk = matches!(command, Command::List { .. } | Command::History { follow: false, .. });
+        let mut emit = |output| {
+            send(&mut writer, &Answer::Output(output)).and_then(|()| if is_bulk { Ok(()) } else { writer.flush() })
+        };
+        let mut input = Input { reader, frame: io::Cursor::default(), ended: !command.takes_input() };
+        execute(supervisor, command, &mut input, &mut emit, hung_up)
+    } else {
+        Err(Error::invalid(format!(
+            "the store is held by Truemark {RELEASE}, and this is {release:.20}; use the same release"
+        )))
+    };
+    send(&mut writer, &Answer::End(done.map_err(Fault::from)))?;
+    writer.flush()
+}
+
+/// A follower says nothing more, so a read returns only when it has gone.
+fn watch_for_hang_up(stream: &UnixStream, follows: bool) -> io::Result<impl Future + Unpin> {
+    let (gone, has_gone) = oneshot::channel::<()>();
+    if !follows {
+        return Ok(futures::future::Either::Left(futures::future::pending()));
+    }
+    let mut watched = stream.try_clone()?;
+    watched.set_read_timeout(None)?;
+    spawn_thread("truemark-follower", move || drop((watched.read(&mut [0]), gone))).map_err(io::Error::other)?;
+    Ok(futures::future::Either::Right(has_gone))
+}
+
+/// A command's input. A connection that ends before the empty frame is an error, so half a node is never stored.
+struct Input<R> {
+    reader: R,
+    frame: io::Cursor<Vec<u8>>,
+    ended: bool,
+}
+
+impl<R: Read> Read for Input<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.frame.fill_buf()?.is_empty() && !self.ended {
+            let frame: ByteBuf = receive(&mut self.reader)?;
+            self.ended = frame.is_empty();
+            self.frame = io::Cursor::new(frame.into_vec());
+        }
+        self.frame.read(buffer)
+    }
+}
+
+pub(super) fn request(
+    stream: &UnixStream,
+    command: &Command,
+    input: &mut dyn Read,
+    emit: Emit<'_>,
+) -> Result<(), Fault> {
+    let mut writer = stream;
+    let mut sent = send(&mut writer, &RELEASE).and_then(|()| send(&mut writer, command));
+    let mut frame = vec![0; INPUT_FRAME_BYTES];
+    // If sending fails, the supervisor has refused early or has gone. Its answer tells which.
+    while command.takes_input() && sent.is_ok() {
+        let read = input.read(&mut frame).map_err(|error| Error::io("read the input", error))?;
+        sent = send(&mut writer, &Bytes::new(&frame[..read]));
+        if read == 0 {
+            break;
+        }
+    }
+    let mut reader = BufReader::with_capacity(64 << 10, stream);
+    loop {
+        match receive(&mut reader) {
+            Ok(Answer::Output(output)) => emit(output).map_err(|error| Error::io("write the output", error))?,
+            Ok(Answer::End(done)) => return done,
+            Err(_) => {
+                let message = "the process that holds the store stopped before it answered".into();
+                return Err(Fault { message, ..Error::ShutDown.into() });
+            }
+        }
+    }
+}
+
+fn send(writer: &mut impl Write, frame: &impl Serialize) -> io::Result<()> {
+    writer.write_all(&rmp_serde::to_vec_named(frame).map_err(io::Error::other)?)
+}
+
+fn receive<T: DeserializeOwned>(reader: &mut impl Read) -> io::Result<T> {
+    rmp_serde::from_read(reader).map_err(io::Error::other)
+}

@@ -1,0 +1,211 @@
+//! Making, changing and retiring partitions.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use truemark_core::{Build, Event, Follow, NodePath, OnConflict, Outcome, PruneMode, Settings, SourceKind, decide};
+use truemark_sources::{Filter, locate, same_origin};
+
+use crate::{Error, Report, Result, Supervisor, SyncOptions, notes, run};
+
+const SHORTEST_POLL: Duration = Duration::from_millis(10);
+/// Longer than any sensible interval, and short enough for date arithmetic.
+const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// Settings to change. What is absent stays, a list replaces the old list, and an inner `None` clears.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each field is the `Settings` field of that name")]
+pub struct SettingsChange {
+    pub source: Option<String>,
+    #[serde(with = "clearable")]
+    pub reference: Option<Option<String>>,
+    #[serde(with = "clearable")]
+    pub subdir: Option<Option<NodePath>>,
+    pub include: Option<Vec<String>>,
+    pub exclude: Option<Vec<String>>,
+    pub prune: Option<PruneMode>,
+    pub max_shrink: Option<u8>,
+    pub max_node_size: Option<u64>,
+    pub on_conflict: Option<OnConflict>,
+    #[serde(with = "clearable")]
+    pub every: Option<Option<Duration>>,
+    pub follow: Option<Follow>,
+    #[serde(with = "clearable")]
+    pub workflow: Option<Option<String>>,
+    #[serde(with = "clearable")]
+    pub token_env: Option<Option<String>>,
+    #[serde(with = "clearable")]
+    pub profile: Option<Option<String>>,
+    pub filters: Option<BTreeMap<String, String>>,
+    #[serde(with = "clearable")]
+    pub retain: Option<Option<Duration>>,
+}
+
+/// Encodes "keep", "clear" and "set" as a list of no value, a null, or the value. Nested options would lose one.
+mod clearable {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<T: Serialize, S: Serializer>(value: &Option<T>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(value)
+    }
+
+    pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+        Vec::deserialize(deserializer).map(|mut values| values.pop())
+    }
+}
+
+impl SettingsChange {
+    /// `old` with this change. A source on another origin does not inherit the token.
+    pub fn applied_to(&self, old: &Settings) -> Settings {
+        let (change, old_copy) = (self.clone(), old.clone());
+        let mut new = Settings {
+            source: change.source.unwrap_or(old_copy.source),
+            reference: change.reference.unwrap_or(old_copy.reference),
+            subdir: change.subdir.unwrap_or(old_copy.subdir),
+            include: change.include.unwrap_or(old_copy.include),
+            exclude: change.exclude.unwrap_or(old_copy.exclude),
+            prune: change.prune.unwrap_or(old.prune),
+            max_shrink: change.max_shrink.unwrap_or(old.max_shrink),
+            max_node_size: change.max_node_size.unwrap_or(old.max_node_size),
+            on_conflict: change.on_conflict.unwrap_or(old.on_conflict),
+            every: change.every.unwrap_or(old.every),
+            follow: change.follow.unwrap_or(old.follow),
+            workflow: change.workflow.unwrap_or(old_copy.workflow),
+            token_env: None,
+            profile: change.profile.unwrap_or(old_copy.profile),
+            filters: change.filters.unwrap_or(old_copy.filters),
+            retain: change.retain.unwrap_or(old.retain),
+        };
+        new.token_env = change.token_env.unwrap_or(old_copy.token_env.filter(|_| same_origin(old, &new)));
+        new
+    }
+
+    /// Makes the paths in this change absolute, against this process's working folder.
+    pub fn located(self) -> Result<Self> {
+        let source = self.source.as_deref().map(locate).transpose()?;
+        let profile =
+            self.profile.as_ref().map(|profile| profile.as_deref().map(locate_profile).transpose()).transpose()?;
+        Ok(Self { source, profile, ..self })
+    }
+}
+
+/// A profile is a file if it looks like one, and otherwise the name of a built-in one.
+fn locate_profile(profile: &str) -> Result<String> {
+    if profile.contains(['/', '.']) {
+        Ok(locate(&format!("{}{profile}", if profile.starts_with('/') { "" } else { "./" }))?)
+    } else {
+        Ok(profile.to_lowercase())
+    }
+}
+
+/// `settings` as they are stored, if they can work.
+fn checked(mut settings: Settings) -> Result<Settings> {
+    settings.source = locate(&settings.source)?;
+    settings.profile = settings.profile.as_deref().map(locate_profile).transpose()?;
+    Filter::new(&settings)?;
+    fault_in(&settings).map_or(Ok(()), |fault| Err(Error::invalid(fault)))?;
+    Ok(settings)
+}
+
+fn fault_in(settings: &Settings) -> Option<&'static str> {
+    let kind = settings.kind();
+    let is_feed = matches!(kind, SourceKind::Feed(_));
+    let is_built_in_tree = !is_feed && !matches!(kind, SourceKind::Host(_));
+    let is_variable = |name: &str| {
+        !name.starts_with(|first: char| first.is_ascii_digit())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+    };
+    let faults = [
+        (settings.max_shrink > 100, "`--max-shrink` is a percentage, from 0 to 100"),
+        (settings.max_node_size == 0, "`--max-node-size` must be at least one byte"),
+        (settings.every.is_some_and(|every| every < SHORTEST_POLL), "`--every` must be at least 10ms"),
+        (
+            settings.every.max(settings.retain) > Some(LONGEST_DURATION),
+            "`--every` and `--retain` must be at most 100 years",
+        ),
+        (settings.retain == Some(Duration::ZERO), "`--retain` must be longer than 0; `purge` erases at once"),
+        (
+            settings.token_env.as_deref().is_some_and(|name| name.is_empty() || !is_variable(name)),
+            "`--token-env` takes the name of an environment variable, such as `DOCS_TOKEN`, and not its value",
+        ),
+        (is_feed && settings.reference.is_some(), "a feed has no refs; clear it with `--ref ''`"),
+        (is_feed && settings.subdir.is_some(), "a feed has no subdirectories; clear it with `--subdir ''`"),
+        (is_feed && settings.prune != PruneMode::Mirror, "a feed's prune mode is always `mirror`"),
+        (
+            is_built_in_tree && (settings.profile.is_some() || !settings.filters.is_empty()),
+            "`--profile` and `--filter` are for feeds, whose source starts with `feed+`",
+        ),
+        (
+            settings.follow == Follow::Green && (is_feed || matches!(kind, SourceKind::Folder(_))),
+            "`--follow green` is for git sources",
+        ),
+    ];
+    faults.into_iter().find_map(|(is_present, fault)| is_present.then_some(fault))
+}
+
+impl Supervisor {
+    /// Makes a partition and imports it. If that run fails, no partition is made. With the settings that the
+    /// partition has already, this just syncs.
+    pub async fn add(&self, name: &str, settings: Settings) -> Result<Report> {
+        let (partition, settings) = (self.engine.any(name)?, checked(settings)?);
+        let report = partition
+            .with_source(move |partition| run::run(partition, &SyncOptions::default(), Some(&settings)))
+            .await?;
+        self.engine.tend(&partition.name);
+        if report.outcome == Outcome::Failed { Err(Error::AddFailed(Box::new(report))) } else { Ok(report) }
+    }
+
+    /// Makes a partition without reading its source, for instance to [adopt](Supervisor::adopt) nodes into it.
+    pub async fn add_without_sync(&self, name: &str, settings: Settings) -> Result<()> {
+        let (partition, settings) = (self.engine.any(name)?, checked(settings)?);
+        let create = partition.transact(move |transaction| match &transaction.state().settings {
+            Some(found) if **found != settings => Err(Error::PartitionExists(transaction.name.clone())),
+            found => Ok(transaction
+                .append_any(found.is_none().then(|| Event::Configured { settings: Box::new(settings.clone()) }))),
+        });
+        create.await?;
+        self.engine.tend(&partition.name);
+        Ok(())
+    }
+
+    /// Changes a partition's settings, and returns them all. It does not sync.
+    pub async fn set(&self, name: &str, change: SettingsChange) -> Result<Settings> {
+        let (partition, change) = (self.engine.live(name)?, change.located()?);
+        let configure = partition.transact(move |transaction| {
+            let old = transaction.settings()?;
+            let new = checked(change.applied_to(&old))?;
+            transaction.append_any((new != *old).then(|| Event::Configured { settings: Box::new(new.clone()) }));
+            if !same_origin(&old, &new) {
+                transaction.note(&notes::WAIT, None)?;
+            }
+            Ok(new)
+        });
+        let settings = configure.await?;
+        self.engine.tend(&partition.name);
+        Ok(settings)
+    }
+
+    /// Retires a partition and keeps its log. Without `force`, not while it has local changes.
+    pub async fn remove(&self, name: &str, force: bool) -> Result<()> {
+        let partition = self.engine.live(name)?;
+        let retire = partition.transact(move |transaction| {
+            transaction.settings()?;
+            transaction.append(decide::remove(transaction.state(), force)?);
+            transaction.note(&notes::CONFIRMED, None)
+        });
+        retire.await?;
+        self.engine.tend(&partition.name);
+        self.engine.blocking(move |engine| Ok(engine.store.clear_cache(&partition.name)?)).await
+    }
+
+    /// Logs a successful build, for a partition that follows green builds. Returns false, and logs nothing, if it
+    /// repeats the latest one's commit or came before it. It does not sync.
+    pub async fn note_build(&self, name: &str, build: Build) -> Result<bool> {
+        let partition = self.engine.live(name)?;
+        let note = partition.transact(move |transaction| {
+            transaction.settings()?;
+            Ok(transaction.append_any(decide::note_build(transaction.state(), &build)))
+        });
+        note.await
+    }
+}

@@ -1,0 +1,34 @@
+//! Durable records beside a partition's log. None grants anything: losing one costs a check or restarts a clock.
+
+use std::marker::PhantomData;
+
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+use truemark_core::PartitionName;
+use truemark_sources::Wait;
+use truemark_store::{Commit, Store};
+
+use crate::Result;
+
+/// The store's epoch when all of the partition's content was last known to be there. None counts as the first.
+pub(crate) const CHECKED: Note<u64> = Note("checked", PhantomData);
+/// When a run last confirmed upstream's content.
+pub(crate) const CONFIRMED: Note<Timestamp> = Note("confirmed", PhantomData);
+/// The pause that the source asked for.
+pub(crate) const WAIT: Note<Wait> = Note("wait", PhantomData);
+
+pub(crate) struct Note<T>(&'static str, PhantomData<T>);
+
+impl<T: Serialize + DeserializeOwned + PartialEq> Note<T> {
+    pub fn get(&self, store: &Store, partition: &PartitionName) -> Result<Option<T>> {
+        Ok(store.note(partition, self.0)?)
+    }
+
+    /// Adds the change to `commit`, if it is one.
+    pub fn set(&self, commit: &mut Commit, store: &Store, partition: &PartitionName, value: Option<T>) -> Result<()> {
+        if self.get(store, partition)? != value {
+            commit.note(partition, self.0, value.as_ref());
+        }
+        Ok(())
+    }
+}

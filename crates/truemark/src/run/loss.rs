@@ -1,0 +1,78 @@
+//! Content that a partition refers to and that is gone from disk.
+
+use std::collections::{BTreeSet, HashSet};
+
+use truemark_core::{Event, NodePath, PartitionName, State, Transition, Tree};
+use truemark_store::Store;
+
+use super::shipment::rebuild;
+use crate::{Result, notes, reach::walk};
+
+#[derive(Default)]
+pub(super) struct Loss {
+    /// Something that the source shipped, or the record of it.
+    pub upstream: bool,
+    /// Pages of the partition's own tree.
+    pub tree: bool,
+    /// The list of what the last run left undone.
+    pub undone: bool,
+    /// The bytes of these nodes.
+    pub nodes: BTreeSet<NodePath>,
+}
+
+/// Whether the store has lost or freed anything since the partition's content was last known to be there.
+pub(super) fn is_suspect(store: &Store, partition: &PartitionName, epoch: u64) -> Result<bool> {
+    Ok(notes::CHECKED.get(store, partition)?.unwrap_or(0) != epoch)
+}
+
+/// Whether any of the partition's current content is gone. Usually that takes one `stat` a pack to tell.
+pub(crate) fn content_is_lost(store: &Store, partition: &PartitionName, state: &State) -> Result<bool> {
+    Ok(is_suspect(store, partition, store.check_packs()?)? && Loss::assess(store, state)?.is_any())
+}
+
+impl Loss {
+    /// Looks up every page and body, without reading any body.
+    pub fn assess(store: &Store, state: &State) -> Result<Self> {
+        let mut loss = Self::default();
+        let (tree, lost_nodes) = missing_in(state.tree, store)?;
+        loss.tree = tree;
+        loss.nodes.extend(lost_nodes.into_iter().filter(|path| !state.recent.contains_key(path)));
+        for (path, version) in &state.recent {
+            if let Some(version) = version
+                && !store.has(version.hash)?
+            {
+                loss.nodes.insert(path.clone());
+            }
+        }
+        let is_gone = |list: Option<_>| list.map_or(Ok(false), |hash| store.has(hash).map(|has| !has));
+        if let Some(upstream) = &state.upstream {
+            let (pages, nodes) = missing_in(upstream.manifest, store)?;
+            let retired_pages = !walk(store, upstream.retired, &mut HashSet::new(), |_, _| Ok(()))?.is_empty();
+            loss.upstream = pages || !nodes.is_empty() || retired_pages || is_gone(upstream.gaps)?;
+        }
+        loss.undone = is_gone(state.measured().and_then(|measured| measured.undone))?;
+        Ok(loss)
+    }
+
+    pub fn is_any(&self) -> bool {
+        self.upstream || self.tree || self.undone || !self.nodes.is_empty()
+    }
+}
+
+/// Whether the tree has lost pages, and which of its nodes have lost their bytes.
+fn missing_in(tree: Tree, store: &Store) -> Result<(bool, Vec<NodePath>)> {
+    let mut nodes = Vec::new();
+    let lost_pages = walk(store, tree, &mut HashSet::new(), |path, version| {
+        nodes.extend((!store.has(version.hash)?).then(|| path.clone()));
+        Ok(())
+    })?;
+    Ok((!lost_pages.is_empty(), nodes))
+}
+
+/// Goes on with what is left of the partition's tree. People's nodes are in the log itself, so they all stay.
+pub(super) fn salvage(store: &Store, state: &State) -> Result<Event> {
+    let mut left = State { tree: rebuild(state.tree, store)?, ..state.clone() };
+    left.recent.extend(state.local.iter().map(|(path, change)| (path.clone(), change.version)));
+    let to = left.whole_tree(store)?;
+    Ok(Event::NodesLost(Transition { from: state.tree, to, count: state.nodes.saturating_sub(to.len), revision: None }))
+}

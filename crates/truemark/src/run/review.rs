@@ -1,0 +1,150 @@
+//! The slow decisions about single nodes, made before the partition's turn so that writes never wait for them.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+};
+
+use truemark_core::{
+    Guard, LocalChange, NodePath, OnConflict, Policy, PreserveReason, Rulings, Salvage, State, Survey, Undone, Version,
+    plan, survey,
+};
+
+use super::{
+    intake::Basis,
+    landing::{prune_mode, remembered_rulings},
+    shipment::Shipment,
+    undone_of,
+};
+use crate::{Candidate, Error, Result, actors::Partition, engine::spawn_thread, merge};
+
+#[derive(Default)]
+pub(super) struct Review {
+    pub rulings: Rulings,
+    /// The version of the validator behind the refusals.
+    pub validator: Option<String>,
+    /// The nodes that the veto was asked about, if there is a veto.
+    pub asked: Option<BTreeSet<NodePath>>,
+    /// The claims at the time, if there is a validator. It was not shown what they cover.
+    pub claims: Option<Vec<NodePath>>,
+    /// Conflicts that merge cleanly: the change as it was, upstream's version, and the result.
+    pub merges: Vec<(NodePath, LocalChange, Version, Version)>,
+}
+
+pub(super) fn review(partition: &Arc<Partition>, basis: &Basis, shipment: &Shipment) -> Result<Review> {
+    let (store, config) = (&*partition.engine.store, &partition.engine.config);
+    let current = partition.current();
+    let state = &current.state;
+    let merges = basis.settings.on_conflict == OnConflict::Merge && !basis.options.force && !state.local.is_empty();
+    let has_hooks = config.validator.is_some() || config.veto.is_some();
+    let has_rulings = state.measured().is_some_and(|measured| measured.undone.is_some());
+    let mut review = Review::default();
+    if !(merges || has_hooks || has_rulings) {
+        return Ok(review);
+    }
+    let survey = survey(state, shipment.upstream.manifest, &shipment.gaps, &Salvage(store))?;
+    let undone = match undone_of(store, state.measured()) {
+        Err(error) if error.is_loss() => Undone::default(),
+        undone => undone?,
+    };
+    review.rulings = remembered_rulings(&undone, &survey);
+    review.validate(partition, basis, &survey)?;
+
+    if let Some(veto) = config.veto.clone() {
+        let policy = Policy {
+            prune: prune_mode(&basis.settings),
+            guard: Guard::Waived,
+            force: basis.options.force,
+            rulings: &Rulings::default(),
+        };
+        let (name, candidates) = (partition.name.clone(), plan(&survey, &policy).pruned);
+        let answers = ask(partition, "the prune veto", candidates.clone(), move |path| Ok(veto(&name, &path)))?;
+        let vetoes = candidates.iter().zip(answers).filter_map(|(path, reason)| Some((path.clone(), reason?)));
+        review.rulings.vetoed = vetoes.collect();
+        review.asked = Some(candidates.into_iter().collect());
+    } else if basis.options.force {
+        // A process without the host's veto, such as the CLI, otherwise goes by the host's last word.
+        review.rulings.vetoed.clear();
+    }
+    if merges {
+        review.prepare_merges(partition, state, &survey)?;
+    }
+    Ok(review)
+}
+
+impl Review {
+    fn validate(&mut self, partition: &Arc<Partition>, basis: &Basis, survey: &Survey<'_>) -> Result<()> {
+        let state = survey.state;
+        let last_version = state.measured().and_then(|measured| measured.validator.clone());
+        let Some((version, validate)) = partition.engine.config.validator.clone() else {
+            // A process without the host's validator, such as the CLI, goes by the host's last word.
+            self.validator = last_version;
+            self.rulings.refused.retain(|_, _| !basis.options.force);
+            return Ok(());
+        };
+        if state.reconfigured || basis.options.reconcile || last_version.as_ref() != Some(&version) {
+            self.rulings.refused.clear();
+        }
+        let offered: Vec<_> = (survey.standings.iter())
+            .filter(|standing| standing.held != standing.shipped && state.claim_on(&standing.path).is_none())
+            .filter(|standing| !self.rulings.refused.contains_key(&standing.path))
+            .filter_map(|standing| Some((standing.path.clone(), standing.shipped?)))
+            .collect();
+        let (name, store) = (partition.name.clone(), partition.engine.store.clone());
+        let answers = ask(partition, "the validator", offered.clone(), move |(path, version)| {
+            let bytes = store.read(version.hash)?;
+            Ok(validate(&Candidate { partition: &name, path: &path, kind: version.kind, bytes: &bytes }).err())
+        })?;
+        self.rulings
+            .refused
+            .extend(offered.into_iter().zip(answers).filter_map(|((path, _), reason)| Some((path, reason?))));
+        (self.validator, self.claims) = (Some(version), Some(state.claims.iter().cloned().collect()));
+        Ok(())
+    }
+
+    fn prepare_merges(&mut self, partition: &Partition, state: &State, survey: &Survey<'_>) -> Result<()> {
+        for standing in survey.standings.iter().filter(|standing| standing.held != standing.shipped) {
+            let path = &standing.path;
+            let Some((change, shipped)) = state.local.get(path).zip(standing.shipped) else { continue };
+            let is_open = state.claim_on(path).is_none() && !self.rulings.refused.contains_key(path);
+            // Without a base in this source, a clean merge would be chance.
+            let has_base = change.base.is_some() && !change.foreign_base;
+            if is_open && has_base && change.reason(Some(shipped)) == PreserveReason::Conflict {
+                match merge::merge(&partition.engine.store, path, change, Some(shipped)) {
+                    Ok(merged) => self.merges.push((path.clone(), change.clone(), shipped, merged)),
+                    Err(Error::MergeConflict { .. }) => {}
+                    Err(error) if error.is_loss() => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Puts each question to a hook, on a thread that is left behind if the hook hangs.
+fn ask<Q: Send + 'static>(
+    partition: &Arc<Partition>,
+    hook: &'static str,
+    questions: Vec<Q>,
+    answer: impl Fn(Q) -> Result<Option<String>> + Send + 'static,
+) -> Result<Vec<Option<String>>> {
+    let (count, timeout) = (questions.len(), partition.engine.config.hook_timeout);
+    if count == 0 {
+        return Ok(Vec::new());
+    }
+    let ((sender, answers), asker) = (mpsc::channel(), partition.clone());
+    spawn_thread("truemark-hook", move || {
+        drop(questions.into_iter().try_for_each(|question| sender.send(asker.guard(hook, || answer(question)))));
+    })?;
+    let next = |_| match answers.recv_timeout(timeout) {
+        Ok(answer) => answer,
+        Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {
+            Err(Error::Crashed(format!("{hook} did not answer within {}", humantime::format_duration(timeout))))
+        }
+    };
+    (0..count).map(next).collect()
+}

@@ -1,0 +1,147 @@
+//! From a source's listing to a manifest, its gaps and its fingerprint.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use truemark_core::{Difference, Edit, Gap, GapKind, NodePath, Salvage, State, Tree, Undone, Upstream, limits};
+use truemark_sources::{Entry, Filter, Listing, SourceError};
+use truemark_store::{Store, StoreError};
+
+use super::intake::Basis;
+use crate::Result;
+
+/// What a source ships, with all of its content in the store.
+pub(super) struct Shipment {
+    pub upstream: Upstream,
+    pub gaps: Arc<Vec<Gap>>,
+    pub certified: bool,
+}
+
+impl Shipment {
+    pub fn assemble(listing: Listing, basis: &Basis, store: &Store) -> Result<Self> {
+        let Listing { revision, cursor, changes_only, certified, entries } = listing;
+        let (old_manifest, retired) =
+            basis.upstream.as_ref().map(|old| (old.manifest, old.retired)).unwrap_or_default();
+        let (start, old_gaps) = match &basis.resumed_gaps {
+            _ if !changes_only => (Tree::default(), [].as_slice()),
+            Some(gaps) => (old_manifest, gaps.as_slice()),
+            None => {
+                return Err(SourceError::invalid("the source listed changes with no listing to continue from").into());
+            }
+        };
+        let (edits, gaps) = sort_out(entries, old_gaps, &Filter::new(&basis.settings)?);
+        if start.len.max(edits.len() as u64) > limits::NODES as u64 {
+            return Err(too_many_nodes());
+        }
+        check_no_clash(&edits)?;
+        let manifest = start.edit(edits, store)?;
+        if manifest.len > limits::NODES as u64 {
+            return Err(too_many_nodes());
+        }
+
+        let differences = old_manifest.diff(manifest, &Salvage(store))?;
+        for Difference { path, before, after } in &differences {
+            // A cache may name content that a crash or `gc` took. The run then starts again without caches.
+            if let Some(version) = after
+                && !store.has(version.hash)?
+            {
+                return Err(StoreError::Missing(version.hash).into());
+            }
+            if changes_only && before.is_none() {
+                check_room(path, manifest, store)?;
+            }
+        }
+        let retired = if basis.after_loss { rebuild(retired, store)? } else { retired };
+        let left = differences.into_iter().filter(|difference| difference.after.is_none());
+        let upstream = Upstream {
+            fingerprint: Upstream::fingerprint_of(manifest, &gaps),
+            gaps: (!gaps.is_empty()).then(|| store.put_value(&gaps)).transpose()?,
+            retired: retired.edit(left.map(|difference| (difference.path, difference.before)), store)?,
+            manifest,
+            revision,
+            cursor,
+        };
+        Ok(Self { upstream, gaps: Arc::new(gaps), certified })
+    }
+}
+
+/// Splits entries into edits of the manifest and gaps, both in path order, and drops what the rules exclude.
+fn sort_out(mut entries: Vec<(String, Entry)>, old_gaps: &[Gap], filter: &Filter) -> (Vec<Edit>, Vec<Gap>) {
+    entries.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut gaps: BTreeMap<_, _> = old_gaps.iter().map(|gap| (gap.path.clone(), gap.clone())).collect();
+    let mut edits = Vec::with_capacity(entries.len());
+    let mut entries = entries.into_iter().peekable();
+    while let Some((path, entry)) = entries.next() {
+        let is_taken = match entry {
+            Entry::Unlisted(_) => path.is_empty() || filter.enters(&path),
+            _ => filter.admits(&path),
+        };
+        if !is_taken || entries.peek().is_some_and(|(next, _)| *next == path) {
+            continue;
+        }
+        gaps.remove(&path);
+        let checked = NodePath::new(&path);
+        let (version, gap) = match (entry, &checked) {
+            (Entry::Node(version), Ok(_)) => (Some(version), None),
+            (Entry::Node(_), Err(invalid)) => (None, Some((GapKind::Refused, invalid.reason.clone(), None))),
+            (Entry::Removed, _) => (None, None),
+            (Entry::Refused(reason), _) => (None, Some((GapKind::Refused, reason, None))),
+            (Entry::Unreadable { reason, retry }, _) => (None, Some((GapKind::Unreadable, reason, retry))),
+            (Entry::Unlisted(reason), _) => (None, Some((GapKind::Unlisted, reason, None))),
+            (Entry::Ignored(reason), _) => (None, Some((GapKind::Ignored, reason, None))),
+        };
+        edits.extend(checked.ok().map(|path| (path, version)));
+        if let Some((kind, reason, retry)) = gap {
+            gaps.insert(path.clone(), Gap { path, kind, reason, retry });
+        }
+    }
+    (edits, gaps.into_values().collect())
+}
+
+/// The first two of `edits` that make one path both a file and a folder.
+pub(crate) fn find_clash(edits: &[Edit]) -> Option<(&NodePath, &NodePath)> {
+    edits.iter().enumerate().filter(|(_, (_, version))| version.is_some()).find_map(|(index, (file, _))| {
+        // Whatever lies below a path sorts among the paths that start with it, which follow it at once.
+        let later = edits[index + 1..].iter().take_while(|(path, _)| path.starts_with(file.as_str()));
+        let mut below = later.filter(|(path, version)| version.is_some() && path.is_within(file));
+        below.next().map(|(below, _)| (file, below))
+    })
+}
+
+fn check_no_clash(edits: &[Edit]) -> Result<()> {
+    find_clash(edits).map_or(Ok(()), |(file, below)| Err(clash(file, below)))
+}
+
+fn check_room(path: &NodePath, manifest: Tree, store: &Store) -> Result<()> {
+    let shipped = State { tree: manifest, ..State::default() };
+    shipped.blocker_of(path, store)?.map_or(Ok(()), |blocker| Err(clash(path, &blocker)))
+}
+
+fn clash(one: &str, other: &str) -> crate::Error {
+    SourceError::invalid(format!("the source has both `{one}` and `{other}`, but a path cannot be a file and a folder"))
+        .into()
+}
+
+fn too_many_nodes() -> crate::Error {
+    let message = format!("the source has more than {} nodes; split it with `--subdir` or `--exclude`", limits::NODES);
+    SourceError::invalid(message).into()
+}
+
+/// What is left of a tree that may have lost pages.
+pub(super) fn rebuild(tree: Tree, store: &Store) -> Result<Tree> {
+    let left: Vec<_> = tree.entries_from("", &Salvage(store)).collect::<Result<_, _>>()?;
+    Ok(Tree::of(left, store)?)
+}
+
+/// The gaps of a listing.
+pub(crate) fn gaps_of(store: &Store, upstream: &Upstream) -> Result<Vec<Gap>> {
+    Ok(upstream.gaps.map(|hash| store.read_value(hash)).transpose()?.unwrap_or_default())
+}
+
+/// What a marker's run left undone.
+pub(crate) fn undone_of(store: &Store, measured: Option<&truemark_core::Measured>) -> Result<Undone> {
+    Ok(measured
+        .and_then(|measured| measured.undone)
+        .map(|hash| store.read_value(hash))
+        .transpose()?
+        .unwrap_or_default())
+}

@@ -1,0 +1,63 @@
+use std::{path::PathBuf, sync::Arc};
+
+use truemark_core::{Settings, SourceKind};
+use truemark_sources::{Context, Filter, Source, SourceError, Token, built_in};
+
+use crate::{Result, actors::Partition};
+
+/// A partition's source, with all that it must be told.
+pub(crate) struct Connection<'a> {
+    pub source: Arc<dyn Source>,
+    pub filter: Filter,
+    partition: &'a Partition,
+    settings: &'a Settings,
+    token: Option<Token>,
+    cache_dir: PathBuf,
+}
+
+impl<'a> Connection<'a> {
+    pub fn open(partition: &'a Partition, settings: &'a Settings) -> Result<Self> {
+        let engine = &partition.engine;
+        let registered = match settings.kind() {
+            SourceKind::Host(name) => engine.config.sources.get(name).cloned(),
+            _ => None,
+        };
+        Ok(Self {
+            source: registered.map_or_else(|| built_in(settings), Ok)?,
+            filter: Filter::new(settings)?,
+            token: settings.token_env.as_deref().map(read_token).transpose()?,
+            cache_dir: engine.store.cache_dir(&partition.name),
+            partition,
+            settings,
+        })
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context {
+            settings: self.settings,
+            filter: &self.filter,
+            token: self.token.as_ref(),
+            cache_dir: &self.cache_dir,
+            store_dir: self.partition.engine.store.dir(),
+            cancelled: &self.partition.engine.cancelled,
+        }
+    }
+
+    /// The last line of defence, for a source that lets the token into a message.
+    pub fn redact(&self, error: SourceError) -> SourceError {
+        match &self.token {
+            Some(token) => SourceError { message: token.redact(&error.message), ..error },
+            None => error,
+        }
+    }
+}
+
+fn read_token(variable: &str) -> Result<Token, SourceError> {
+    // Trimmed, since a token that was read from a file often keeps its line ending.
+    let token = std::env::var(variable).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+    token.map(Token::new).ok_or_else(|| {
+        SourceError::invalid(format!(
+            "the variable `{variable}` that `--token-env` names is not set; set it to the token"
+        ))
+    })
+}

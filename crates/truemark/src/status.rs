@@ -1,0 +1,156 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use truemark_core::{Condition, FailureKind, Hash, NodePath, PartitionName, Settings, SourceKind, Undone, Verdict};
+
+use crate::{
+    Result, Supervisor,
+    actors::Partition,
+    notes,
+    run::{content_is_lost, undone_of},
+};
+
+/// How a partition stands, as far as its log and the disk tell. No source is read for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The partition.
+    pub partition: PartitionName,
+    /// Its standing in one word.
+    pub state: Condition,
+    /// Why it is not converged, in words.
+    pub reason: Option<String>,
+    /// The stable name of the last run's failure.
+    pub failure: Option<FailureKind>,
+    /// The number of nodes.
+    pub nodes: u64,
+    /// The log's last event.
+    pub seq: u64,
+    /// Its hash. `verify` can later check that it is still in the chain.
+    pub head: Hash,
+    /// The last revision at which the partition converged.
+    pub baseline: Option<String>,
+    /// The last revision that a run tried.
+    pub attempted: Option<String>,
+    /// The latest marker.
+    pub marker: Option<MarkerStatus>,
+    /// What that marker's run left undone.
+    pub paths: Undone,
+    /// How many local changes there are now, claimed or not.
+    pub local: u64,
+    /// How many of the import's nodes the prune mode keeps although upstream lacks them.
+    pub retained: u64,
+    /// The nodes and subtrees that are out of syncing.
+    pub claims: Vec<NodePath>,
+    /// When the partition stopped being converged, or was made.
+    pub unconverged_since: Option<Timestamp>,
+    /// Whether a re-import is scheduled.
+    pub reimport_pending: bool,
+    /// Whether a run is in progress.
+    pub running: bool,
+    /// How many runs in a row have crashed in this process.
+    pub crashes: u32,
+    /// The latest commit with a successful build.
+    pub green: Option<String>,
+    /// A feed's generation.
+    pub generation: Option<String>,
+    /// When a run last confirmed the content, for a feed or a partition with a retention limit.
+    pub confirmed_at: Option<Timestamp>,
+    /// The end of a pause that the server asked for, or that crashes earned.
+    pub wait_until: Option<Timestamp>,
+    /// The settings.
+    pub settings: Settings,
+}
+
+/// A marker's claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MarkerStatus {
+    /// The source's fingerprint.
+    pub fingerprint: String,
+    /// What was left undone.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+impl Supervisor {
+    /// How the partition stands.
+    pub async fn status(&self, name: &str) -> Result<Status> {
+        let name = name.to_owned();
+        self.engine.blocking(move |engine| status(&*engine.live(&name)?)).await
+    }
+
+    /// How each partition stands, in name order. One that cannot be read does not hide the others.
+    pub async fn statuses(&self) -> Result<Vec<(PartitionName, Result<Status>)>> {
+        let all = self.engine.blocking(|engine| {
+            let with_status =
+                |name: PartitionName| (name.clone(), engine.live(&name).and_then(|partition| status(&partition)));
+            Ok(engine.live_names()?.into_iter().map(with_status).collect())
+        });
+        all.await
+    }
+}
+
+fn status(partition: &Partition) -> Result<Status> {
+    let (name, store, current) = (&partition.name, &*partition.engine.store, partition.current());
+    let (settings, state) = (current.settings(name)?, &current.state);
+    let paths = match undone_of(store, state.measured()) {
+        Err(error) if error.is_loss() => Undone::default(),
+        undone => undone?,
+    };
+    let is_lost = content_is_lost(store, name, state)?;
+    let condition = match state.condition() {
+        Condition::Converged if is_lost => Condition::Diverged,
+        condition => condition,
+    };
+    let (health, now) = (*partition.health.lock(), Timestamp::now());
+    let asked_wait = notes::WAIT.get(store, name)?.map(|wait| wait.until).filter(|until| *until > now);
+    let is_feed = matches!(settings.kind(), SourceKind::Feed(_));
+    Ok(Status {
+        partition: name.clone(),
+        state: condition,
+        reason: reason(state, condition, is_lost),
+        failure: state.failure.as_ref().map(|failure| failure.code),
+        nodes: state.nodes,
+        seq: current.head.seq,
+        head: current.head.hash,
+        baseline: state.baseline.clone(),
+        attempted: state.attempted.clone(),
+        marker: state
+            .marker
+            .as_ref()
+            .map(|marker| MarkerStatus { fingerprint: marker.fingerprint.clone(), verdict: marker.verdict }),
+        paths,
+        local: state.local.len() as u64,
+        retained: state.measured().map_or(0, |measured| measured.retained),
+        claims: state.claims.iter().cloned().collect(),
+        unconverged_since: state.unconverged_since,
+        reimport_pending: state.reimport.is_some(),
+        running: health.running,
+        crashes: health.crashes,
+        green: state.green.as_ref().map(|build| build.commit.clone()),
+        generation: state.upstream.as_ref().and_then(|upstream| upstream.revision.clone()).filter(|_| is_feed),
+        confirmed_at: notes::CONFIRMED.get(store, name)?,
+        wait_until: asked_wait.max(health.pause_left().and_then(|pause| now.checked_add(pause).ok())),
+        settings: Settings::clone(settings),
+    })
+}
+
+fn reason(state: &truemark_core::State, condition: Condition, is_lost: bool) -> Option<String> {
+    if let Some(failure) = &state.failure {
+        return Some(failure.reason.clone());
+    }
+    let verdict = state.marker.as_ref().map_or(Verdict::FAILED, |marker| marker.verdict);
+    Some(match (condition, verdict.failed, verdict.preserved) {
+        (Condition::Converged, ..) => return None,
+        (Condition::Withheld, ..) => "upstream's content is refused to readers until a run is authorised again".into(),
+        _ if is_lost => "content is lost from the store; the next run fetches it again".into(),
+        (Condition::New, ..) => "no run has read the source yet".into(),
+        (Condition::Unknown, ..) => "its marker does not say what was left undone, so it earns one re-import".into(),
+        _ if state.upstream.is_none() => "upstream's content was purged".into(),
+        _ if state.reconfigured => "its settings changed after the last run".into(),
+        _ if state.reimport.is_some() => "the host reported drift, so a reconciling run is due".into(),
+        _ if verdict.prune_refused == Some(true) => state.measured()?.reason.clone()?,
+        (_, Some(failed @ 1..), _) => format!("{failed} of upstream's nodes did not land"),
+        _ if !state.marker_stands => "it changed after the last run".into(),
+        (_, _, preserved) => format!("{} of its nodes are kept against upstream", preserved.unwrap_or(0)),
+    })
+}
