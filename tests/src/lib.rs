@@ -1,1 +1,12 @@
-//! x
+//! What the end-to-end tests and the benchmark share: real folders, real repositories, a source that does as it is
+//! told, and a store to point them at. Everything here panics on failure.
+
+mod fixture;
+mod folder;
+mod repo;
+mod scripted;
+
+pub use fixture::{Fixture, ada, eventually};
+pub use folder::{Files, Folder, files, read_files};
+pub use repo::{Repo, git};
+pub use scripted::{Gate, Scripted};

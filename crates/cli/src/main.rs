@@ -1,1 +1,41 @@
-fn main() {}
+//! The `truemark` command: it parses, calls the library, and prints.
+//!
+//! `args` turns the command line into a library [`Command`](truemark::command::Command), `session` carries it to the
+//! store, and `print` writes its outputs for people or as JSON Lines. `exit` has the exit codes and `hint` the next
+//! step after an error.
+
+mod args;
+mod exit;
+mod hint;
+mod print;
+mod progress;
+mod session;
+
+use std::{io, process::ExitCode};
+
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    args::{Action, Cli},
+    exit::Exit,
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if let Ok(filter) = EnvFilter::try_from_env("TRUEMARK_LOG") {
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+    }
+    let exit = match cli.action {
+        Action::Store(request) => session::run(&cli.global, request),
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "truemark", &mut script);
+            exit::after_output(io::Write::write_all(&mut io::stdout(), &script), Exit::Done)
+        }
+    };
+    exit.into()
+}

@@ -1,0 +1,57 @@
+//! The command line.
+
+mod prepare;
+#[cfg(test)]
+mod reference;
+mod request;
+mod settings;
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand};
+use truemark::parse;
+
+pub use self::{prepare::Prepared, request::Request};
+
+/// Keeps partitions equal to a git tree, a folder or a feed, and never loses a person's change.
+#[derive(Debug, Parser)]
+#[command(name = "truemark", version, max_term_width = 100)]
+#[command(after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 ran but needs attention.")]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The store's folder
+    #[arg(
+        long,
+        global = true,
+        env = "TRUEMARK_STORE",
+        hide_env_values = true,
+        default_value = ".truemark",
+        value_name = "DIR"
+    )]
+    pub store: PathBuf,
+    /// Print JSON Lines, and nothing else, on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How long to wait while another command holds the store
+    #[arg(long, global = true, default_value = "60s", value_name = "DURATION", value_parser = parse::duration)]
+    pub wait: Duration,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Action {
+    #[command(flatten)]
+    Store(Box<Request>),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}

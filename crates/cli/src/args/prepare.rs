@@ -1,0 +1,129 @@
+//! From the command line to a library command.
+
+use std::path::PathBuf;
+
+use truemark::{
+    Author, Error, Expect, Kind, PushOptions, PutOptions, Resolution, Settings, SyncOptions, VerifyOptions,
+    command::Command,
+};
+
+use super::request::{At, NodeArgs, Person, Request, Side, Writer};
+use crate::hint::Subject;
+
+impl Person {
+    fn author(self) -> Result<Author, Error> {
+        let unknown = |_| Error::InvalidInput("the OS user has no name; say who you are with `--author`".into());
+        self.author.map_or_else(|| whoami::username().map_err(unknown), Ok).map(Author::Person)
+    }
+}
+
+impl Writer {
+    fn author(self) -> Result<Author, Error> {
+        if self.system { Ok(Author::System) } else { self.person.author() }
+    }
+}
+
+/// A library command, with what only this side of the store needs to know.
+pub struct Prepared {
+    pub command: Command,
+    /// The file that the command reads, or for a backup writes. Without one it reads standard input.
+    pub file: Option<PathBuf>,
+    pub check: bool,
+    pub long: bool,
+}
+
+impl Request {
+    pub fn prepare(self) -> Result<Prepared, Error> {
+        let (check, long) =
+            (matches!(self, Self::Status { check: true, .. }), matches!(self, Self::Ls { long: true, .. }));
+        let file = match &self {
+            Self::Put { file, .. } => file.clone(),
+            Self::Adopt { file, .. } | Self::Load { file } | Self::Backup { file } => Some(file.clone()),
+            _ => None,
+        };
+        Ok(Prepared { command: self.into_command()?, file: file.filter(|file| file.as_os_str() != "-"), check, long })
+    }
+
+    fn into_command(self) -> Result<Command, Error> {
+        Ok(match self {
+            Self::Add { name, source, no_sync, settings } => {
+                let change = settings.into_change(Some(source))?;
+                Command::Add { name, settings: change.applied_to(&Settings::new("")).into(), sync: !no_sync }
+            }
+            Self::Set { name, source, settings } => Command::Set { name, change: settings.into_change(source)?.into() },
+            Self::Remove { name, force } => Command::Remove { name, force },
+            Self::Sync { of, dry_run, reconcile, force, approve } => {
+                Command::Sync { names: of.names, options: SyncOptions { dry_run, reconcile, force, approve } }
+            }
+            Self::Status { of, .. } => Command::Status { names: of.names },
+            Self::Ls { name, prefix, at: At { at }, .. } => {
+                Command::List { name, prefix: prefix.unwrap_or_default(), at }
+            }
+            Self::Cat { node: NodeArgs { name, path }, at: At { at } } => Command::Read { name, path, at },
+            Self::Export { name, dir, at: At { at } } => {
+                let unusable =
+                    |error| Error::InvalidInput(format!("`{}` is not a usable path: {error}", dir.display()));
+                Command::Export { name, dir: std::path::absolute(&dir).map_err(unusable)?, at }
+            }
+            Self::Put { node: NodeArgs { name, path }, by, if_match, executable, .. } => {
+                let (expect, kind) =
+                    (if_match.map_or(Expect::Any, Expect::Hash), executable.then_some(Kind::Executable));
+                Command::Put { name, path, options: PutOptions { author: by.author()?, expect, kind } }
+            }
+            Self::Rm { node: NodeArgs { name, path }, by } => Command::Delete { name, path, author: by.author()? },
+            Self::Log { name, path, since, follow } => Command::History { name, path, since, follow },
+            Self::Adopt { name, system_authors, .. } => Command::Adopt { name, system_authors },
+            Self::Reconcile => Command::Reconcile,
+            Self::Verify { of, head, repair } => {
+                Command::Verify { names: of.names, options: VerifyOptions { head, repair } }
+            }
+            Self::Explain(NodeArgs { name, path }) => Command::Explain { name, path },
+            Self::Diff { name, path, from, to } => Command::Diff { name, path, from, to },
+            Self::Revert { node: NodeArgs { name, path }, to, by } => {
+                Command::Revert { name, path, to, author: by.author()? }
+            }
+            Self::Backup { .. } => Command::Backup,
+            Self::Load { .. } => Command::Load,
+            Self::Gc { keep } => Command::Gc { keep },
+            Self::Purge { name } => Command::Purge { name },
+            Self::Claim { node: NodeArgs { name, path }, by } => Command::Claim { name, path, author: by.author()? },
+            Self::Unclaim { node: NodeArgs { name, path }, by } => {
+                Command::Unclaim { name, path, author: by.author()? }
+            }
+            Self::Resolve { node: NodeArgs { name, path }, side, by } => {
+                let how = match side {
+                    Side { ours: true, .. } => Resolution::Ours,
+                    Side { theirs: true, .. } => Resolution::Theirs,
+                    Side { .. } => Resolution::Merge,
+                };
+                Command::Resolve { name, path, how, author: by.author()? }
+            }
+            Self::Push { name, message, branch, dry_run } => {
+                Command::Push { name, options: PushOptions { message, branch, dry_run } }
+            }
+        })
+    }
+}
+
+impl Prepared {
+    pub fn subject(&self) -> Subject {
+        use Command::*;
+        let (name, path) = match &self.command {
+            Read { name, path, .. } | Put { name, path, .. } | Delete { name, path, .. } | Explain { name, path } => {
+                (Some(name), Some(path))
+            }
+            Revert { name, path, .. }
+            | Claim { name, path, .. }
+            | Unclaim { name, path, .. }
+            | Resolve { name, path, .. } => (Some(name), Some(path)),
+            Add { name, .. } | Set { name, .. } | Remove { name, .. } | List { name, .. } | Export { name, .. } => {
+                (Some(name), None)
+            }
+            History { name, .. } | Adopt { name, .. } | Diff { name, .. } | Purge { name } | Push { name, .. } => {
+                (Some(name), None)
+            }
+            Sync { .. } | Status { .. } | Reconcile | Verify { .. } | Backup | Load | Gc { .. } => (None, None),
+        };
+        Subject { name: name.cloned(), path: path.cloned() }
+    }
+}

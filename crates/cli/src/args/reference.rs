@@ -1,0 +1,66 @@
+//! Keeps `docs/commands.md` equal to the command line's own help.
+
+use std::{fmt::Write, fs, path::Path};
+
+use clap::{Arg, CommandFactory};
+
+use super::Cli;
+
+fn table<'a>(page: &mut String, arguments: impl Iterator<Item = &'a Arg>) {
+    for (index, argument) in
+        arguments.filter(|argument| !["help", "version"].contains(&argument.get_id().as_str())).enumerate()
+    {
+        let mut meaning = argument.get_help().map(ToString::to_string).unwrap_or_default();
+        let choices: Vec<_> =
+            argument.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+        if argument.get_action().takes_values() && !choices.is_empty() {
+            write!(meaning, ". One of {}", choices.join(", ")).unwrap();
+        }
+        if let ([default], true) =
+            (argument.get_default_values(), argument.is_global_set() && argument.get_action().takes_values())
+        {
+            write!(meaning, " [default: {}]", default.display()).unwrap();
+        }
+        let header = if index == 0 { "| Argument | Meaning |\n|---|---|\n" } else { "" };
+        writeln!(page, "{header}| `{}` | {meaning} |", argument.to_string().replace('|', "\\|")).unwrap();
+    }
+}
+
+fn is_setting(argument: &Arg) -> bool {
+    argument.get_help_heading().is_some_and(|heading| heading.starts_with("Settings"))
+}
+
+fn page() -> String {
+    let mut cli = Cli::command();
+    cli.build();
+    let mut page = String::from(
+        "# Commands\n\nGenerated from `truemark --help` by `UPDATE_DOCS=1 cargo test --workspace reference`.\n",
+    );
+    writeln!(
+        page,
+        "[Scripting](scripting.md) has the exit codes and the JSON. These options go anywhere on the line:\n"
+    )
+    .unwrap();
+    table(&mut page, cli.get_arguments());
+    for command in cli.get_subcommands().filter(|command| command.get_name() != "help") {
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        let settings =
+            if command.get_arguments().any(is_setting) { " It takes the [settings](#settings)." } else { "" };
+        writeln!(page, "\n## {}\n\n{about}.{settings}\n", command.get_name()).unwrap();
+        table(&mut page, command.get_arguments().filter(|argument| !argument.is_global_set() && !is_setting(argument)));
+    }
+    page.push_str(
+        "\n## Settings\n\nFor `add` and `set`. An empty value clears one, and a list replaces the old list.\n\n",
+    );
+    table(&mut page, cli.find_subcommand("add").unwrap().get_arguments().filter(|argument| is_setting(argument)));
+    page.replace("\n\n\n", "\n\n")
+}
+
+#[test]
+fn the_command_reference_is_current() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/commands.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, page()).unwrap();
+    }
+    assert_eq!(fs::read_to_string(path).unwrap(), page(), "run the tests with UPDATE_DOCS=1");
+}

@@ -1,0 +1,162 @@
+//! Events, explanations, diffs and verifications, for people.
+
+use std::io::{self, Write};
+
+use truemark::{
+    Event, Explanation, FileDiff, LogEntry, NextRun, NodePath, ProblemKind, ReimportCause, Resolution, Verification,
+    Version,
+};
+
+use super::{
+    run::{list, paths, report, undone},
+    text::{at, count, escape, escape_lines, revision},
+};
+
+pub fn event(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
+    let number = |number: Option<u64>| number.map_or("unknown".into(), |number| number.to_string());
+    let summary = match &entry.event {
+        Event::Configured { settings } => {
+            format!(
+                "{}{}",
+                settings.source,
+                settings.reference.as_ref().map(|name| format!(" at {name}")).unwrap_or_default()
+            )
+        }
+        Event::NodesAdopted(change)
+        | Event::NodesPruned(change)
+        | Event::NodesImported(change)
+        | Event::NodesLost(change)
+        | Event::Purged(change) => {
+            format!("{}{}", count(change.count, "node"), at(change.revision.as_deref()))
+        }
+        Event::MarkerWritten(marker) => {
+            let verdict = marker.verdict;
+            let refused = if verdict.prune_refused == Some(true) { ", prune refused" } else { "" };
+            let counts = format!("{} preserved, {} failed{refused}", number(verdict.preserved), number(verdict.failed));
+            let origin =
+                entry.event.upstream().map_or(" (adopted)".into(), |upstream| at(upstream.revision.as_deref()));
+            format!("{}{origin}", if verdict.converged() { "converged" } else { &counts })
+        }
+        Event::RevisionSeen(upstream) => upstream.revision.as_deref().map(revision).unwrap_or_default().into(),
+        Event::CheckpointVoided { reason } => reason.clone(),
+        Event::RunFailed(failure) => failure.reason.clone(),
+        Event::NodeWritten { path, author, .. }
+        | Event::NodeDeleted { path, author, .. }
+        | Event::Claimed { path, author }
+        | Event::Unclaimed { path, author } => format!("{path} by {author}"),
+        Event::ChangeResolved { path, how, author, .. } => {
+            let how = match how {
+                Resolution::Ours => "ours",
+                Resolution::Theirs => "theirs",
+                Resolution::Merge => "merge",
+            };
+            format!("{path} ({how}) by {author}")
+        }
+        Event::ChangesPushed { paths, revision, branch } => {
+            let branch = branch.as_ref().map(|branch| format!(" to {branch}")).unwrap_or_default();
+            format!("{}{branch}{}", count(paths.len() as u64, "change"), at(revision.as_deref()))
+        }
+        Event::ReimportScheduled { cause: ReimportCause::UnknownVerdict } => "the verdict is unknown".into(),
+        Event::ReimportScheduled { cause: ReimportCause::Drift(drifted) } => format!("drift{}", at(Some(drifted))),
+        Event::BuildPassed(build) => revision(&build.commit).into(),
+        Event::HistoryTrimmed { kept_from } => format!("content is kept from event {kept_from} on"),
+        Event::ChangesSettled { .. } | Event::Removed {} => String::new(),
+    };
+    let line = format!("{:<5} {:.0}  {:18}  {summary}", entry.seq, entry.at, entry.kind());
+    writeln!(out, "{}", escape(line.trim_end()))?;
+    let named: &[(&str, &[NodePath])] = match &entry.event {
+        Event::ChangesSettled { paths, discarded, replaced } => {
+            &[("settled", paths), ("discarded", discarded), ("replaced", replaced)]
+        }
+        Event::ChangesPushed { paths, .. } => &[("sent", paths)],
+        Event::NodesPruned(_) | Event::NodesLost(_) | Event::Purged(_) => &[("gone", &entry.changed)],
+        Event::NodesImported(_) | Event::NodesAdopted(_) => &[("written", &entry.changed)],
+        _ => &[],
+    };
+    named.iter().try_for_each(|(label, named)| paths(label, named, out))?;
+    undone(&entry.undone.preserved, &entry.undone.failed, &entry.undone.unpruned, out)
+}
+
+pub fn verification(verified: &Verification, out: &mut dyn Write) -> io::Result<()> {
+    let name = &verified.partition;
+    verified.repair.iter().try_for_each(|repair| report(repair, out))?;
+    let verdict = if verified.ok { "verified".into() } else { count(verified.problems.len() as u64, "problem") };
+    let bodies = format!("{} {}", verified.bodies, if verified.bodies == 1 { "body" } else { "bodies" });
+    let checked = format!("{}, {bodies}, {}", count(verified.events, "event"), count(verified.markers, "true marker"));
+    writeln!(out, "{name}: {verdict} ({checked}); head {}", verified.head)?;
+    let unverifiable = verified
+        .unverifiable
+        .iter()
+        .map(|seq| format!("the marker at event {seq} is unverifiable: nothing here measured it"));
+    list("note", unverifiable, out)?;
+    list("problem", verified.problems.iter().map(|problem| problem.message.clone()), out)?;
+    let is_derived = |kind| matches!(kind, ProblemKind::DamagedContent | ProblemKind::FalseSnapshot);
+    match verified.problems.first() {
+        None => Ok(()),
+        Some(first) if !is_derived(first.kind) => writeln!(
+            out,
+            "hint: events are never rewritten; compare with a backup, or restore one with `truemark load`"
+        ),
+        Some(_) if verified.repair.is_some() => {
+            writeln!(
+                out,
+                "hint: the source no longer has this; restore a backup, or give old history up with `truemark gc --keep`"
+            )
+        }
+        Some(_) => writeln!(out, "hint: `truemark verify {name} --repair` fetches again what the source still has"),
+    }
+}
+
+pub fn explanation(explained: &Explanation, out: &mut dyn Write) -> io::Result<()> {
+    let describe = |version: Option<Version>| {
+        version.map_or("nothing".into(), |Version { kind, size, hash }| {
+            format!("{kind}, {}, {hash:.12}", count(size, "byte"))
+        })
+    };
+    let story = explained.origin.as_ref().map_or("no node was ever there".into(), |origin| {
+        let by = origin.author.name().map(|name| format!(" by {name}"));
+        let by =
+            by.or((origin.kind == "node_written" || origin.kind == "node_deleted").then(|| " by the system".into()));
+        format!(
+            "{}{}{} (event {}, {:.0})",
+            origin.summary,
+            by.unwrap_or_default(),
+            at(origin.revision.as_deref()),
+            origin.seq,
+            origin.at
+        )
+    });
+    let next = match explained.next_run {
+        NextRun::Unknown => "cannot be foreseen",
+        NextRun::Nothing => "leaves it alone",
+        NextRun::Write => "writes upstream's version",
+        NextRun::Prune => "prunes it",
+        NextRun::Settle => "settles it",
+        NextRun::Preserve => "preserves it",
+        NextRun::Retain => "keeps it",
+        NextRun::Fail => "counts it as failed",
+    };
+    writeln!(out, "{}: {}", escape(&explained.path), escape(&story))?;
+    let facts = [
+        ("here", Some(describe(explained.node))),
+        ("upstream", Some(describe(explained.upstream))),
+        ("change", explained.local.as_ref().map(|author| format!("by {author}, made on {}", describe(explained.base)))),
+        ("next run", Some(format!("{next}: {}", explained.next_run_reason))),
+    ];
+    facts.into_iter().try_for_each(|(label, fact)| list(label, fact.into_iter(), out))
+}
+
+/// Into a file or a pipe the patch goes as it is, so that it applies.
+pub fn diff(diff: &FileDiff, on_terminal: bool, out: &mut dyn Write) -> io::Result<()> {
+    let path = escape(&diff.path);
+    let kinds = diff.before.zip(diff.after).map(|(before, after)| (before.kind, after.kind));
+    if let Some((before, after)) = kinds.filter(|(before, after)| before != after) {
+        writeln!(out, "{path}: changed from {before} to {after}")?;
+    }
+    match &diff.patch {
+        _ if diff.before.map(|version| version.hash) == diff.after.map(|version| version.hash) => Ok(()),
+        None => writeln!(out, "Binary or large files a/{path} and b/{path} differ"),
+        Some(patch) if on_terminal => out.write_all(escape_lines(patch).as_bytes()),
+        Some(patch) => out.write_all(patch.as_bytes()),
+    }
+}

@@ -1,0 +1,186 @@
+//! Reports, pushes, statuses and settings, for people.
+
+use std::io::{self, Write};
+
+use bytesize::ByteSize;
+use truemark::{
+    Condition, FailedNode, NodePath, Outcome, PreserveReason, Preserved, PushReport, Report, Settings, Status,
+};
+
+use super::{
+    text::{at, count, escape, shell_word},
+    to_stderr,
+};
+
+/// How many paths of one kind are shown. `--json` has them all.
+const PATHS_SHOWN: usize = 20;
+
+pub fn list(label: &str, lines: impl ExactSizeIterator<Item = String>, out: &mut dyn Write) -> io::Result<()> {
+    let more = lines.len().saturating_sub(PATHS_SHOWN);
+    lines.take(PATHS_SHOWN).try_for_each(|line| writeln!(out, "  {label:9}  {}", escape(&line)))?;
+    if more > 0 { writeln!(out, "  {label:9}  and {more} more; `--json` lists all") } else { Ok(()) }
+}
+
+pub fn paths(label: &str, paths: &[NodePath], out: &mut dyn Write) -> io::Result<()> {
+    list(label, paths.iter().map(ToString::to_string), out)
+}
+
+fn failures(label: &str, failed: &[FailedNode], out: &mut dyn Write) -> io::Result<()> {
+    list(label, failed.iter().map(|failed| format!("{}: {}", failed.path, failed.reason)), out)
+}
+
+pub fn undone(
+    preserved: &[Preserved],
+    failed: &[FailedNode],
+    unpruned: &[NodePath],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let describe = |Preserved { path, reason, author, detail }: &Preserved| {
+        let by = author.as_ref().map(|author| format!(", by {author}")).unwrap_or_default();
+        format!("{path} ({reason}{by}){}", detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default())
+    };
+    list("preserved", preserved.iter().map(describe), out)?;
+    failures("failed", failed, out)?;
+    paths("unpruned", unpruned, out)
+}
+
+fn hint_at_changes(name: &str, preserved: &[Preserved], out: &mut dyn Write) -> io::Result<()> {
+    let conflict = preserved.iter().find(|preserved| preserved.reason == PreserveReason::Conflict);
+    match conflict {
+        Some(conflict) => {
+            writeln!(
+                out,
+                "hint: `truemark resolve {name} {} --merge` settles a conflict, or `--ours` or `--theirs`",
+                shell_word(&conflict.path)
+            )
+        }
+        None if preserved.iter().any(|preserved| preserved.author.is_some()) => {
+            writeln!(
+                out,
+                "hint: `truemark diff {name}` shows the local changes, and `truemark push {name}` sends them upstream"
+            )
+        }
+        None => Ok(()),
+    }
+}
+
+/// A failed run is an error, so it goes to standard error in either format.
+pub fn failure(report: &Report) {
+    if report.outcome == Outcome::Failed {
+        to_stderr("error", &format!("{}: {}", report.partition, report.reason.as_deref().unwrap_or("the run failed")));
+    }
+}
+
+pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let (name, revision, lists) = (&report.partition, at(report.revision.as_deref()), &report.paths);
+    let dry_run = if report.dry_run { " (dry run)" } else { "" };
+    match report.outcome {
+        Outcome::Failed => return Ok(()),
+        Outcome::Skipped => return writeln!(out, "{name}{dry_run}: skipped, already converged{revision}"),
+        Outcome::Imported => {}
+    }
+    let mut counts = format!("{} written, {} pruned", report.written, report.pruned);
+    let others =
+        [(report.preserved, "preserved"), (report.failed, "failed"), (Some(lists.merged.len() as u64), "merged")];
+    for (number, what) in
+        others.into_iter().filter_map(|(number, what)| Some((number.filter(|number| *number > 0)?, what)))
+    {
+        counts += &format!(", {number} {what}");
+    }
+    let verdict = if report.converged { "converged" } else { "not converged" };
+    writeln!(out, "{name}{dry_run}: imported{revision}: {counts}; {verdict}")?;
+    if report.dry_run {
+        paths("written", &lists.written, out)?;
+        paths("pruned", &lists.pruned, out)?;
+    }
+    paths("merged", &lists.merged, out)?;
+    paths("discarded", &lists.discarded, out)?;
+    undone(&lists.preserved, &lists.failed, &lists.unpruned, out)?;
+    list("ignored", lists.ignored.iter().map(|ignored| format!("{}: {}", ignored.path, ignored.reason)), out)?;
+    match &report.reason {
+        Some(reason) => writeln!(out, "prune refused: {}", escape(reason)),
+        None => hint_at_changes(name, &lists.preserved, out),
+    }
+}
+
+pub fn push(push: &PushReport, out: &mut dyn Write) -> io::Result<()> {
+    if push.sync.outcome == Outcome::Failed && push.sent.is_empty() {
+        return Ok(());
+    }
+    let verb = if push.dry_run { "would push" } else { "pushed" };
+    let branch = push.branch.as_ref().map(|branch| format!(" to {}", escape(branch))).unwrap_or_default();
+    match push.sent.len() as u64 {
+        0 => writeln!(out, "{}: nothing to push", push.partition)?,
+        sent => writeln!(
+            out,
+            "{}: {verb} {}{branch}{}",
+            push.partition,
+            count(sent, "change"),
+            at(push.revision.as_deref())
+        )?,
+    }
+    paths("sent", &push.sent, out)?;
+    failures("held back", &push.held_back, out)?;
+    match (&push.branch, push.dry_run) {
+        (_, true) => Ok(()),
+        (Some(_), _) if !push.sync.needs_attention() && push.held_back.is_empty() && !push.sent.is_empty() => {
+            writeln!(out, "hint: the changes stay preserved until that branch is merged")
+        }
+        _ => report(&push.sync, out),
+    }
+}
+
+pub fn status(status: &Status, out: &mut dyn Write) -> io::Result<()> {
+    let name = &status.partition;
+    let revision = at(status.baseline.as_deref().filter(|_| status.state == Condition::Converged));
+    let retained = if status.retained > 0 { format!(", {} retained", status.retained) } else { String::new() };
+    let reason = status.reason.as_ref().map(|reason| format!(": {}", escape(reason))).unwrap_or_default();
+    writeln!(out, "{name}: {}{revision}, {}{retained}{reason}", status.state, count(status.nodes, "node"))?;
+    undone(&status.paths.preserved, &status.paths.failed, &status.paths.unpruned, out)?;
+    paths("claimed", &status.claims, out)?;
+    let facts = [
+        ("feed", status.generation.as_ref().map(|generation| format!("generation {generation}"))),
+        ("confirmed", status.confirmed_at.map(|time| format!("{time:.0}"))),
+        ("waiting", status.wait_until.map(|time| format!("until {time:.0}"))),
+        ("green", status.green.clone()),
+        ("crashes", (status.crashes > 0).then(|| format!("{} in a row", status.crashes))),
+    ];
+    facts.into_iter().try_for_each(|(label, fact)| list(label, fact.into_iter(), out))?;
+    match status.state {
+        Condition::Unknown => writeln!(out, "hint: `truemark reconcile` runs it"),
+        Condition::New => writeln!(out, "hint: `truemark sync {name}` imports it"),
+        _ => Ok(()),
+    }
+}
+
+/// One line a setting, spelled as its option is.
+pub fn settings(name: &str, settings: &Settings, out: &mut dyn Write) -> io::Result<()> {
+    let word = |value: serde_json::Value| value.as_str().map(str::to_owned);
+    let duration = |duration| humantime::format_duration(duration).to_string();
+    let list = |values: Vec<String>| {
+        (!values.is_empty()).then(|| values.iter().map(|value| shell_word(value)).collect::<Vec<_>>().join(" "))
+    };
+    let lines = [
+        ("source", Some(settings.source.clone())),
+        ("ref", settings.reference.clone()),
+        ("subdir", settings.subdir.as_ref().map(ToString::to_string)),
+        ("include", list(settings.include.clone())),
+        ("exclude", list(settings.exclude.clone())),
+        ("prune", word(serde_json::json!(settings.prune))),
+        ("max-shrink", Some(format!("{}%", settings.max_shrink))),
+        ("max-node-size", Some(ByteSize(settings.max_node_size).to_string())),
+        ("on-conflict", word(serde_json::json!(settings.on_conflict))),
+        ("every", settings.every.map(duration)),
+        ("follow", word(serde_json::json!(settings.follow))),
+        ("workflow", settings.workflow.clone()),
+        ("token-env", settings.token_env.clone()),
+        ("profile", settings.profile.clone()),
+        ("filter", list(settings.filters.iter().map(|(key, value)| format!("{key}={value}")).collect())),
+        ("retain", settings.retain.map(duration)),
+    ];
+    writeln!(out, "{name}: its settings are")?;
+    for (option, value) in lines.into_iter().filter_map(|(option, value)| Some((option, value?))) {
+        writeln!(out, "  {option:13}  {}", escape(&value))?;
+    }
+    writeln!(out, "hint: `truemark sync {name}` applies them")
+}

@@ -1,0 +1,4 @@
+//! The `truemark` binary, as people and scripts run it.
+
+mod contract;
+mod support;
