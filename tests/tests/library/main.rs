@@ -1,3 +1,14 @@
 //! The library, through its public interface.
 
+mod audit;
+mod folders;
+mod hooks;
+mod protection;
+mod reconciler;
+mod resolving;
+mod skipping;
+mod supervision;
+mod support;
 mod table;
+mod tampering;
+mod typing;

@@ -1,19 +1,9 @@
 //! What a run does with one path: a test for each row of the table in `docs/concepts.md`.
 
-use truemark::{Author, Expect, PreserveReason::*, PruneMode, Report, SettingsChange, source::Entry};
+use truemark::{Author, Expect, PreserveReason::*, PruneMode, source::Entry};
 use truemark_tests::{Fixture, ada, files};
 
-pub fn preserved(report: &Report) -> Vec<(&str, truemark::PreserveReason)> {
-    report.paths.preserved.iter().map(|preserved| (preserved.path.as_str(), preserved.reason)).collect()
-}
-
-pub fn failed(report: &Report) -> Vec<&str> {
-    report.paths.failed.iter().map(|failed| failed.path.as_str()).collect()
-}
-
-pub fn prune(mode: PruneMode) -> SettingsChange {
-    SettingsChange { prune: Some(mode), ..SettingsChange::default() }
-}
+use crate::support::{failed, preserved, prune};
 
 #[tokio::test]
 async fn the_same_bytes_upstream_settle_a_local_change_and_write_nothing() {
