@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmark share: real folders, real repositories, a source that does as it is
 //! told, and a store to point them at. Everything here panics on failure.
 
+pub mod feed;
 mod fixture;
 mod folder;
 mod repo;

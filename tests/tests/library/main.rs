@@ -1,6 +1,7 @@
 //! The library, through its public interface.
 
 mod audit;
+mod feed;
 mod folders;
 mod hooks;
 mod protection;

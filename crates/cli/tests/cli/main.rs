@@ -1,4 +1,5 @@
 //! The `truemark` binary, as people and scripts run it.
 
 mod contract;
+mod feed;
 mod support;
