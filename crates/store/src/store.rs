@@ -15,7 +15,7 @@ use crate::{
     BodyReader, StoreError,
     commit::Committer,
     content::Contents,
-    db::{Db, encode},
+    db::{Db, encode, key},
     error::Result,
     layout::{Layout, remove_dir},
 };
@@ -95,9 +95,11 @@ impl Store {
         self.shut(false);
     }
 
-    /// Like [`Store::close`], and removes the store again if this handle made it and it has no partition.
+    /// Like [`Store::close`], and removes the store again if this handle made it and it has no partition and no
+    /// note, such as a pause that a server asked for.
     pub fn close_or_discard(&self) {
-        self.shut(self.layout.is_new && self.partitions().is_ok_and(|partitions| partitions.is_empty()));
+        let has_none = |kind| self.db.scan(&[kind], &[kind], 1).is_ok_and(|found| found.is_empty());
+        self.shut(self.layout.is_new && has_none(key::HEADS) && has_none(key::NOTES));
     }
 
     fn shut(&self, discard: bool) {
