@@ -15,6 +15,8 @@ const MAGIC: [u8; 2] = [0xF7, b'm'];
 /// Magic, codec, payload length, hash, and a checksum of those.
 pub const HEADER_BYTES: usize = 2 + 1 + 4 + 32 + 4;
 const COMPRESSION_LEVEL: i32 = 1;
+/// Below this, building zstd's tables takes longer than all else that is done with a body, and saves few bytes.
+const SMALLEST_COMPRESSED: usize = 512;
 
 thread_local! {
     static COMPRESSOR: RefCell<Compressor<'static>> =
@@ -77,6 +79,9 @@ fn frame(codec: Codec, hash: Hash, payload: &[u8]) -> Vec<u8> {
 
 /// The frame for at most a chunk of bytes, compressed if that makes it smaller.
 pub fn of_bytes(hash: Hash, bytes: &[u8]) -> Vec<u8> {
+    if bytes.len() < SMALLEST_COMPRESSED {
+        return frame(Codec::Plain, hash, bytes);
+    }
     match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes)) {
         Ok(compressed) if compressed.len() < bytes.len() => frame(Codec::Zstd, hash, &compressed),
         _ => frame(Codec::Plain, hash, bytes),
