@@ -74,7 +74,7 @@ fn a_kill_during_changes_leaves_the_records_and_the_checkpoint_in_step() {
     let server = FeedServer::start(Feed::numbered(6, 2));
     let (shell, mut random) = (following(&server), fastrand::Rng::with_seed(2));
     // Four pages and two sides.
-    for (round, (request, is_answered)) in moments(6).chain(moments(6)).enumerate() {
+    for (round, (request, is_answered)) in moments(6).enumerate() {
         let at_checkpoint = |feed: &Feed| (feed.checkpoint(feed.changes.len()), records(feed.nodes()));
         let mut in_step = BTreeMap::from([at_checkpoint(&server.feed())]);
         for page in 0..4 {

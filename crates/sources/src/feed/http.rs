@@ -147,6 +147,11 @@ impl<'a> Http<'a> {
                  try again, or raise the profile's `requests.timeout_seconds`, which is {}",
                 self.requests.timeout_seconds
             ))),
+            ureq::Error::Io(error) if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) => {
+                Setback::Final(SourceError::unavailable(format!(
+                    "TLS with {origin} failed: {error}; check the URL, or name a private CA's file in `SSL_CERT_FILE`"
+                )))
+            }
             ureq::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
                 Setback::Passing(format!("the answer to {request} from {origin} was cut off"))
             }

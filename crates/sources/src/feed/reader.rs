@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use truemark_core::Kind;
 use url::Url;
 
@@ -11,11 +12,13 @@ use super::{
     client::Client,
     detail::Details,
     items::{self, Action, Item},
-    json::Json,
     paging::{Trail, read_ahead},
     profile::{Changes, Profile, Query},
 };
 use crate::{Entry, Fetch, SourceError};
+
+/// A page is shared out between threads in runs of this many records.
+const RECORDS_PER_TASK: usize = 64;
 
 /// One run's view of the feed.
 pub(super) struct Reader<'a> {
@@ -73,15 +76,20 @@ impl Reader<'_> {
         generation: Option<&str>,
         details: &Details,
     ) -> Result<Entries, SourceError> {
-        let entries = items.into_iter().map(|Item { path, action }| {
+        let entry = |Item { path, action }| {
             let entry = match action {
                 Action::Store(record) => self.take(&path, record.as_served())?,
                 Action::Remove => Entry::Removed,
                 Action::LookUp(link) => details.look_up(self, generation, &path, (&page.url, &link))?,
             };
             Ok((path, entry))
-        });
-        entries.collect()
+        };
+        // Details are asked for in order and one at a time, and a wait for the network must not hold up the pool.
+        if items.iter().any(|item| matches!(item.action, Action::LookUp(_))) {
+            items.into_iter().map(entry).collect()
+        } else {
+            items.into_par_iter().with_min_len(RECORDS_PER_TASK).map(entry).collect()
+        }
     }
 
     /// The summary, the taxonomy and whatever else the profile keeps beside the records.
@@ -90,7 +98,7 @@ impl Reader<'_> {
         let entries = wanted.map(|side| {
             let answer = self.client.get(&self.client.route(&side.path, &side.query, &BTreeMap::new()))?;
             self.check_generation(&answer, generation)?;
-            let data: Json<'_> = answer.read(("side.data", &side.data), "a value", Some)?;
+            let data = answer.read(("side.data", &side.data), "a value", Some)?;
             Ok((side.node.to_string(), self.take(&side.node, data.as_served())?))
         });
         entries.collect()

@@ -2,7 +2,10 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use truemark::{Condition, Error, Outcome, Point, Settings};
-use truemark_tests::feed::{CHANGES, Reply};
+use truemark_tests::{
+    Fixture, eventually,
+    feed::{CHANGES, Feed, FeedServer, Reply},
+};
 
 use super::{Follower, NAME, synced};
 
@@ -78,4 +81,13 @@ fn content_that_no_run_confirms_within_the_retention_is_purged() {
     server.behave();
     follower.set(|change| change.retain = Some(None));
     assert_eq!(follower.catches_up_with(&server).written, 7);
+}
+
+#[tokio::test]
+async fn a_supervisor_purges_on_time_without_a_run() {
+    let server = FeedServer::start(Feed::numbered(1, 1));
+    let store = Fixture::configured(|builder| builder.background(true)).await;
+    let settings = Settings { retain: Some(Duration::from_millis(100)), ..Settings::new(server.source()) };
+    assert_eq!(store.add(NAME, settings).await.unwrap().written, 3);
+    eventually("the content is purged", async || store.status(NAME).await.unwrap().nodes == 0).await;
 }
