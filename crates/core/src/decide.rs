@@ -210,10 +210,37 @@ pub fn report_drift(state: &State, revision: &str) -> Option<Event> {
         .then_some(Event::ReimportScheduled { cause: ReimportCause::Drift(current) })
 }
 
-/// Notes a successful build, unless it repeats the latest one's commit or was asked for before it.
-pub fn note_build(state: &State, build: &Build) -> Option<Event> {
-    let is_news = state.green.as_ref().is_none_or(|latest| {
-        latest.commit != build.commit && (latest.requested_at, latest.id) < (build.requested_at, build.id)
+/// The commits of the branch that a partition follows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct History {
+    /// From the tip back. No commit comes before one that descends from it.
+    pub commits: Vec<String>,
+    /// Whether the branch has no older ones.
+    pub is_whole: bool,
+}
+
+/// The build among `reported` that takes the place of `green`, if one does.
+pub fn latest_build<'a>(green: Option<&Build>, reported: &'a [Build], history: Option<&History>) -> Option<&'a Build> {
+    reported.iter().fold(
+        None,
+        |latest, build| {
+            if supersedes(build, latest.or(green), history) { Some(build) } else { latest }
+        },
+    )
+}
+
+/// The branch decides where it can. The builder's clock cannot, since an old commit can be built at any time.
+fn supersedes(build: &Build, green: Option<&Build>, history: Option<&History>) -> bool {
+    let was_asked_for_later = green.is_none_or(|green| {
+        green.commit != build.commit && (green.requested_at, green.id) < (build.requested_at, build.id)
     });
-    is_news.then(|| Event::BuildPassed(build.clone()))
+    let Some(history) = history else { return was_asked_for_later };
+    let age = |build: &Build| history.commits.iter().position(|commit| *commit == build.commit);
+    match (age(build), green.and_then(age)) {
+        (Some(age), Some(green_age)) => age < green_age,
+        (None, Some(_)) => false,
+        // The green commit is older than all that are listed, or a force-push took it away.
+        (Some(age), None) => age == 0 || !history.is_whole || was_asked_for_later,
+        (None, None) => !history.is_whole && was_asked_for_later,
+    }
 }

@@ -156,6 +156,7 @@ pub struct Failure {
 /// The stable name of a [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum FailureKind {
     /// The folder, repository, ref or subdirectory is not there.
     Missing,
@@ -180,6 +181,7 @@ impl Failure {
 /// How a local change is squared with upstream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Resolution {
     /// Keep the local version.
     Ours,

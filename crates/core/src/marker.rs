@@ -7,6 +7,7 @@ use crate::{Hash, NodePath, Upstream};
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Outcome {
     /// It compared the partition with the source, and did what the rules allow.
     Imported,
@@ -18,6 +19,7 @@ pub enum Outcome {
 
 /// What a run left undone. A field that is absent is unknown, never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Verdict {
     /// How the run ended.
     pub outcome: Outcome,
@@ -76,6 +78,7 @@ pub struct Measured {
 
 /// Everything that a run left undone, by path and reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Undone {
     /// Nodes kept against upstream.
     pub preserved: Vec<Preserved>,
@@ -94,6 +97,7 @@ impl Undone {
 
 /// A node that a run kept against upstream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Preserved {
     /// Where.
     pub path: NodePath,
@@ -109,6 +113,7 @@ pub struct Preserved {
 /// Why a node was [`Preserved`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum PreserveReason {
     /// A person added it, and upstream has nothing there.
     Added,
@@ -136,6 +141,7 @@ impl fmt::Display for PreserveReason {
 
 /// A node that did not land.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct FailedNode {
     /// Where. A folder that could not be listed ends in `/`.
     pub path: String,

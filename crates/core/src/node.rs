@@ -7,6 +7,7 @@ use crate::Hash;
 /// What a node's bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Kind {
     /// An ordinary file.
     File,
@@ -65,6 +66,7 @@ impl Content {
 
 /// What is at a path at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Version {
     /// File, executable or symlink.
     pub kind: Kind,
@@ -79,6 +81,7 @@ pub struct Version {
 /// It is encoded as the person's name, or as null for the system.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Author {
     /// A person, by name.
     Person(String),

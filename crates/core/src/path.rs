@@ -7,6 +7,7 @@ use crate::limits;
 /// A relative, `/`-separated UTF-8 path, kept as spelled and ordered by its bytes.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String))]
 pub struct NodePath(Arc<str>);
 
 /// Text that cannot be a [`NodePath`].
@@ -66,6 +67,7 @@ fn fault_in(path: &str) -> Option<String> {
 /// A partition's name: letters, digits, `.`, `_` and `-`, starting with a letter or a digit.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String))]
 pub struct PartitionName(Arc<str>);
 
 /// Text that cannot be a [`PartitionName`].

@@ -6,6 +6,7 @@ use crate::NodePath;
 
 /// What a partition follows, and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Settings {
     /// A path, a git URL, `feed+` and a URL, or `host:` and the name of a source that the host registered.
     pub source: String,
@@ -27,6 +28,7 @@ pub struct Settings {
     /// What a run does with a conflict.
     pub on_conflict: OnConflict,
     /// The poll interval under a supervisor.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<BTreeMap<String, u64>>))]
     pub every: Option<Duration>,
     /// Which commits of a branch are taken.
     pub follow: Follow,
@@ -39,12 +41,14 @@ pub struct Settings {
     /// A feed's query parameters.
     pub filters: BTreeMap<String, String>,
     /// How long upstream's content is kept after the last run that confirmed it.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<BTreeMap<String, u64>>))]
     pub retain: Option<Duration>,
 }
 
 /// Which nodes a run prunes when upstream lacks them. A local change is never one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum PruneMode {
     /// All of them.
     Mirror,
@@ -57,6 +61,7 @@ pub enum PruneMode {
 /// What a run does when a person and upstream both changed a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum OnConflict {
     /// Keeps the person's version.
     Keep,
@@ -67,6 +72,7 @@ pub enum OnConflict {
 /// Which commits of a branch a partition takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Follow {
     /// The branch's head.
     Push,

@@ -94,6 +94,7 @@ impl LocalChange {
 /// A partition's standing in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Condition {
     /// No run has looked at it yet.
     New,

@@ -8,7 +8,7 @@ use std::{
 use bytesize::ByteSize;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use truemark_core::{Content, Gap, Kind, Settings, Version};
+use truemark_core::{Content, Gap, Kind, Settings, Version, decide::History};
 
 use crate::{Entry, Filter, Listing, Push, Pushed, SourceError};
 
@@ -24,6 +24,11 @@ const SMALL_NODE_BYTES: u64 = 1 << 20;
 pub trait Source: Send + Sync {
     /// Lists the source, and hands each node's bytes to [`Fetch::take`] or [`Fetch::take_stream`].
     fn fetch(&self, fetch: &Fetch<'_>) -> Result<Listing, SourceError>;
+
+    /// The followed branch's recent commits, which put green builds in order. Without them, the builder's clock does.
+    fn history(&self, _context: &Context<'_>) -> Result<Option<History>, SourceError> {
+        Ok(None)
+    }
 
     /// Refuses, before anything is synced or sent, a push that cannot work with these settings.
     fn check_push(&self, _context: &Context<'_>, _branch: Option<&str>) -> Result<(), SourceError> {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use truemark_core::{Build, Event, Follow, NodePath, OnConflict, Outcome, PruneMode, Settings, SourceKind, decide};
+use truemark_core::{Event, Follow, NodePath, OnConflict, Outcome, PruneMode, Settings, SourceKind, decide};
 use truemark_sources::{Filter, locate, same_origin};
 
 use crate::{Error, Report, Result, Supervisor, SyncOptions, notes, run};
@@ -196,16 +196,5 @@ impl Supervisor {
         retire.await?;
         self.engine.tend(&partition.name);
         self.engine.blocking(move |engine| Ok(engine.store.clear_cache(&partition.name)?)).await
-    }
-
-    /// Logs a successful build, for a partition that follows green builds. Returns false, and logs nothing, if it
-    /// repeats the latest one's commit or came before it. It does not sync.
-    pub async fn note_build(&self, name: &str, build: Build) -> Result<bool> {
-        let partition = self.engine.live(name)?;
-        let note = partition.transact(move |transaction| {
-            transaction.settings()?;
-            Ok(transaction.append_any(decide::note_build(transaction.state(), &build)))
-        });
-        note.await
     }
 }

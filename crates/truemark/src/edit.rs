@@ -35,6 +35,7 @@ impl From<Author> for PutOptions {
 
 /// A change to one node that is durable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Written {
     /// Where.
     pub path: NodePath,

@@ -21,6 +21,7 @@ use truemark_store::{Store, StoreError};
 use crate::{
     Builder, Error, Result,
     actors::{Partition, Reconciler, Tend},
+    tally::Tallies,
 };
 
 const ACTIVITY_BACKLOG: usize = 4096;
@@ -57,6 +58,7 @@ pub(crate) struct Engine {
     /// Keeps `gc` from freeing what a backup or `verify` is about to read.
     pub maintenance: RwLock<()>,
     pub activity: broadcast::Sender<Activity>,
+    pub tallies: Mutex<Tallies>,
     /// Set when shutdown begins.
     pub cancelled: AtomicBool,
     /// Set when the store is free.
@@ -98,6 +100,7 @@ impl Engine {
             run_slots: Arc::new(Semaphore::new(config.concurrency)),
             maintenance: RwLock::new(()),
             activity: broadcast::Sender::new(ACTIVITY_BACKLOG),
+            tallies: Mutex::default(),
             cancelled: false.into(),
             closed: watch::Sender::new(false),
             on_close: Mutex::new(None),

@@ -32,6 +32,7 @@ mod adopt;
 mod audit;
 mod backup;
 mod builder;
+mod builds;
 pub mod command;
 mod configure;
 mod edit;
@@ -49,6 +50,7 @@ mod report;
 mod run;
 mod status;
 mod supervisor;
+mod tally;
 mod view;
 
 pub use adopt::Adopted;
@@ -65,6 +67,7 @@ pub use report::{Ignored, Paths, Report};
 pub use run::SyncOptions;
 pub use status::{MarkerStatus, Status};
 pub use supervisor::Supervisor;
+pub use tally::Tally;
 pub use truemark_core::{
     Author, Build, Condition, Event, FailedNode, Failure, FailureKind, Follow, Hash, Kind, Marker, NodePath,
     OnConflict, Outcome, PartitionName, PreserveReason, Preserved, PruneMode, ReimportCause, Resolution, Settings,
@@ -96,7 +99,7 @@ pub use view::{Node, Point, View};
 /// # }).unwrap();
 /// ```
 pub mod source {
-    pub use truemark_core::{Content, Gap, GapKind};
+    pub use truemark_core::{Content, Gap, GapKind, decide::History};
     pub use truemark_sources::{
         Bodies, Context, Entry, Fetch, Filter, Intake, Listing, Outgoing, Previous, Push, Pushed, Source, SourceError,
         Token, Wait,

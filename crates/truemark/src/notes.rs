@@ -1,4 +1,5 @@
-//! Durable records beside a partition's log. None grants anything: losing one costs a check or restarts a clock.
+//! Durable records beside a partition's log. None grants anything: losing one costs a check, a clock's restart
+//! or a webhook's redelivery.
 
 use std::marker::PhantomData;
 
@@ -8,7 +9,7 @@ use truemark_core::PartitionName;
 use truemark_sources::Wait;
 use truemark_store::{Commit, Store};
 
-use crate::Result;
+use crate::{Result, builds::Waiting};
 
 /// The store's epoch when all of the partition's content was last known to be there. None counts as the first.
 pub(crate) const CHECKED: Note<u64> = Note("checked", PhantomData);
@@ -16,6 +17,8 @@ pub(crate) const CHECKED: Note<u64> = Note("checked", PhantomData);
 pub(crate) const CONFIRMED: Note<Timestamp> = Note("confirmed", PhantomData);
 /// The pause that the source asked for.
 pub(crate) const WAIT: Note<Wait> = Note("wait", PhantomData);
+/// Green builds that no run has placed in the branch's history yet.
+pub(crate) const BUILDS: Note<Waiting> = Note("builds", PhantomData);
 
 pub(crate) struct Note<T>(&'static str, PhantomData<T>);
 

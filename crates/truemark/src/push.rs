@@ -30,6 +30,7 @@ pub struct PushOptions {
 /// What a push sent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PushReport {
     /// The partition.
     pub partition: PartitionName,

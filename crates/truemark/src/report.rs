@@ -6,6 +6,7 @@ use crate::Error;
 /// What one run did, and what it left undone. A count that nothing measured is absent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Report {
     /// The partition.
     pub partition: PartitionName,
@@ -40,6 +41,7 @@ pub struct Report {
 /// The paths in a [`Report`], each list in path order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Paths {
     /// Nodes that took upstream's version.
     pub written: Vec<NodePath>,
@@ -63,6 +65,7 @@ pub struct Paths {
 
 /// Something in the source that is no node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Ignored {
     /// Where.
     pub path: String,

@@ -12,6 +12,7 @@ use crate::{
 /// How a partition stands, as far as its log and the disk tell. No source is read for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Status {
     /// The partition.
     pub partition: PartitionName,
@@ -63,6 +64,7 @@ pub struct Status {
 
 /// A marker's claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct MarkerStatus {
     /// The source's fingerprint.
     pub fingerprint: String,

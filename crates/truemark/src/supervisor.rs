@@ -80,6 +80,11 @@ impl Supervisor {
         self.engine.activity.subscribe()
     }
 
+    /// Returns once the store has been freed.
+    pub async fn closed(&self) {
+        self.engine.unless_closed(std::future::pending::<()>()).await;
+    }
+
     /// Waits for the writes that were accepted, abandons fetches, and frees the store. Later calls through any clone
     /// fail with [`Error::ShutDown`](crate::Error::ShutDown).
     pub async fn shutdown(&self) {

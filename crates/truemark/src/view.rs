@@ -23,6 +23,7 @@ pub enum Point {
 
 /// One node in a [`View`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Node {
     /// Where.
     pub path: NodePath,

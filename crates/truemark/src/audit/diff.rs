@@ -13,6 +13,7 @@ const PATCHES_PER_PAGE: usize = 64;
 
 /// One node that differs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct FileDiff {
     /// Where.
     pub path: NodePath,
@@ -34,6 +35,18 @@ impl Supervisor {
         from: Option<Point>,
         to: Option<Point>,
     ) -> Result<BoxStream<'static, Result<FileDiff>>> {
+        self.diff_after(name, path, from, to, String::new()).await
+    }
+
+    /// [`Supervisor::diff`] from the first path after `cursor`, for paging.
+    pub async fn diff_after(
+        &self,
+        name: &str,
+        path: Option<&str>,
+        from: Option<Point>,
+        to: Option<Point>,
+        cursor: String,
+    ) -> Result<BoxStream<'static, Result<FileDiff>>> {
         let within = path.map(|path| NodePath::new(path.strip_suffix('/').unwrap_or(path))).transpose()?;
         let is_local = from.is_none() && to.is_none();
         let after = match to {
@@ -48,6 +61,7 @@ impl Supervisor {
             let (before, after) = &*compared;
             let mut differences = if is_local { local_differences(after)? } else { differences(before, after)? };
             differences.retain(|difference| within.as_ref().is_none_or(|within| difference.path.is_within(within)));
+            differences.retain(|difference| *difference.path > *cursor);
             Ok(differences)
         });
         let engine = self.engine.clone();

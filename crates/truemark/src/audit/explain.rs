@@ -11,6 +11,7 @@ use crate::{Result, Supervisor, View, run::replan};
 /// The story of one path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Explanation {
     /// The partition.
     pub partition: PartitionName,
@@ -36,6 +37,7 @@ pub struct Explanation {
 
 /// The event that put a node there, or took it away.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Origin {
     /// Its number.
     pub seq: u64,
@@ -54,6 +56,7 @@ pub struct Origin {
 /// What a run will do with one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum NextRun {
     /// No run has read the source with these settings.
     Unknown,

@@ -91,6 +91,7 @@ pub enum Output {
 /// An [`Error`] as it crosses between processes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Fault {
     /// See [`Error::code`].
     pub code: String,

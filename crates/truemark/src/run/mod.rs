@@ -27,7 +27,7 @@ pub(crate) use self::{
     shipment::{find_clash, gaps_of, undone_of},
     source::Connection,
 };
-use crate::{Activity, Error, Paths, Report, Result, Supervisor, actors::Partition, gc, notes};
+use crate::{Activity, Error, Paths, Report, Result, Supervisor, actors::Partition, builds, gc, notes};
 
 /// A listing that goes stale this often in a row fails the run.
 const ATTEMPTS: usize = 6;
@@ -84,6 +84,7 @@ pub(crate) fn run(partition: &Arc<Partition>, options: &SyncOptions, creating: O
     let outcome = report.as_ref().map_or(Outcome::Failed, |report| report.outcome);
     tracing::info!(?outcome, converged = report.as_ref().is_ok_and(|report| report.converged), "the run ended");
     if !options.dry_run {
+        partition.engine.tallies.lock().add(outcome, started.elapsed());
         let ended = Activity::RunEnded { partition: partition.name.clone(), outcome, duration: started.elapsed() };
         drop(partition.engine.activity.send(ended));
     }
@@ -117,6 +118,9 @@ impl Run<'_> {
 
     fn attempt(&mut self) -> Result<Report> {
         let (partition, store) = (self.partition, &self.partition.engine.store);
+        let follows_green = |settings: &Arc<Settings>| settings.follow == Follow::Green;
+        let is_green = partition.current().state.settings.as_ref().is_some_and(follows_green);
+        let just_built = if is_green { builds::place_waiting(partition, self.options.dry_run)? } else { None };
         let intake = RunIntake::begin(self)?;
         let basis = intake.basis();
         let connection = Connection::open(partition, &basis.settings)?;
@@ -124,7 +128,8 @@ impl Run<'_> {
             context: connection.context(),
             previous: basis.previous(),
             bypass_caches: basis.afresh,
-            pinned: basis.pinned.as_deref().filter(|_| basis.settings.follow == Follow::Green),
+            pinned: (just_built.as_deref().filter(|_| self.options.dry_run).or(basis.pinned.as_deref()))
+                .filter(|_| follows_green(&basis.settings)),
             wait: notes::WAIT.get(store, &partition.name)?,
             intake: &intake,
         };
