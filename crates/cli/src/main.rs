@@ -9,6 +9,7 @@ mod exit;
 mod hint;
 mod print;
 mod progress;
+mod serve;
 mod session;
 
 use std::{io, process::ExitCode};
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
     }
     let exit = match cli.action {
         Action::Store(request) => session::run(&cli.global, request),
+        Action::Serve { listen } => serve::run(&cli.global, &listen),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "truemark", &mut script);

@@ -49,6 +49,12 @@ pub struct Global {
 pub enum Action {
     #[command(flatten)]
     Store(Box<Request>),
+    /// Run the supervisor, with the HTTP API, GitHub's webhook and the audit page
+    Serve {
+        /// The address and port to listen on
+        #[arg(long, default_value = "127.0.0.1:7878", value_name = "ADDR")]
+        listen: String,
+    },
     /// Print a completion script for a shell
     Completions {
         /// The shell

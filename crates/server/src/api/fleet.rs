@@ -1,0 +1,132 @@
+//! All partitions in brief, with those that need a person first.
+
+use axum::Json;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use truemark::{Condition, PartitionName, PreserveReason, Status};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    State,
+    error::Result,
+    extract::{Query, page_size},
+};
+
+/// How urgently a person should look.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Urgency {
+    /// The source or the log cannot be read.
+    Failing,
+    /// A prune is refused, a node failed or a change is in conflict.
+    Blocked,
+    /// Not converged, and nothing is wrong.
+    Diverged,
+    /// Converged.
+    Converged,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Brief {
+    partition: PartitionName,
+    state: Condition,
+    urgency: Urgency,
+    /// Why it is not converged, in words.
+    reason: Option<String>,
+    source: Option<String>,
+    /// The last revision that a run tried.
+    revision: Option<String>,
+    nodes: Option<u64>,
+    unconverged_since: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Wanted {
+    /// Only partitions with this in their name or source, in any letter case.
+    search: String,
+    /// Only partitions of this urgency.
+    #[param(inline)]
+    urgency: Option<Urgency>,
+    /// How many to pass over.
+    offset: usize,
+    /// The most partitions in the page. The default is 50.
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Fleet {
+    /// How many of all partitions have each urgency.
+    counts: Counts,
+    /// How many are wanted, over all pages.
+    matching: usize,
+    /// By urgency, and then by name.
+    partitions: Vec<Brief>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Counts {
+    failing: usize,
+    blocked: usize,
+    diverged: usize,
+    converged: usize,
+}
+
+/// Lists partitions in brief, with those that need attention first.
+#[utoipa::path(get, path = "/v1/fleet", params(Wanted), responses((status = OK, description = "One page.", body = Fleet)))]
+pub async fn fleet(app: State, Query(wanted): Query<Wanted>) -> Result<Json<Fleet>> {
+    let (limit, search) = (page_size(wanted.limit, 50)?, wanted.search.trim().to_lowercase());
+    let mut all: Vec<_> = app.supervisor.statuses().await?.into_iter().map(brief).collect();
+    let count = |urgency| all.iter().filter(|brief| brief.urgency == urgency).count();
+    let counts = Counts {
+        failing: count(Urgency::Failing),
+        blocked: count(Urgency::Blocked),
+        diverged: count(Urgency::Diverged),
+        converged: count(Urgency::Converged),
+    };
+    let is_found = |text: &str| text.to_lowercase().contains(&search);
+    all.retain(|brief| {
+        wanted.urgency.is_none_or(|urgency| urgency == brief.urgency)
+            && (is_found(&brief.partition) || brief.source.as_deref().is_some_and(is_found))
+    });
+    all.sort_by_key(|brief| brief.urgency);
+    Ok(Json(Fleet {
+        counts,
+        matching: all.len(),
+        partitions: all.into_iter().skip(wanted.offset).take(limit).collect(),
+    }))
+}
+
+fn brief((partition, status): (PartitionName, truemark::Result<Status>)) -> Brief {
+    let (urgency, reason) = status.as_ref().map_or_else(|error| (Urgency::Failing, Some(error.to_string())), assess);
+    let status = status.ok();
+    Brief {
+        partition,
+        urgency,
+        reason,
+        state: status.as_ref().map_or(Condition::Failed, |status| status.state),
+        nodes: status.as_ref().map(|status| status.nodes),
+        unconverged_since: status.as_ref().and_then(|status| status.unconverged_since),
+        revision: status.as_ref().and_then(|status| status.attempted.clone()),
+        source: status.map(|status| status.settings.source),
+    }
+}
+
+fn assess(status: &Status) -> (Urgency, Option<String>) {
+    let is_refused = status.marker.as_ref().is_some_and(|marker| marker.verdict.prune_refused == Some(true));
+    let mut conflicts = status.paths.preserved.iter().filter(|kept| kept.reason == PreserveReason::Conflict);
+    let urgency = match status.state {
+        Condition::Failed | Condition::Withheld => Urgency::Failing,
+        Condition::Converged => Urgency::Converged,
+        _ if is_refused || !status.paths.failed.is_empty() => Urgency::Blocked,
+        _ => match (conflicts.next(), conflicts.count()) {
+            (None, _) => Urgency::Diverged,
+            (Some(first), others) => {
+                let verb = if others == 0 { "is".into() } else { format!("and {others} more are") };
+                return (Urgency::Blocked, Some(format!("`{}` {verb} in conflict with upstream", first.path)));
+            }
+        },
+    };
+    (urgency, status.reason.clone())
+}

@@ -1,0 +1,169 @@
+//! One node's bytes.
+
+use std::io::ErrorKind;
+
+use axum::{
+    Json,
+    body::{Body, Bytes, HttpBody},
+    extract::Request,
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use truemark::{Error, Expect, Hash, Kind, NodePath, PutOptions, Refusal, View, Written};
+use utoipa::{IntoParams, ToSchema};
+
+use super::conditions;
+use crate::{
+    State, body,
+    error::{ApiError, Result, blocking},
+    extract::{Path, Place, Query, Writer},
+    limits::SMALL_NODE_BYTES,
+};
+
+const KIND: HeaderName = HeaderName::from_static("truemark-kind");
+/// A node is someone else's bytes, so a browser may save it and do nothing more.
+static INERT: [(HeaderName, HeaderValue); 5] = [
+    (header::CONTENT_TYPE, HeaderValue::from_static("application/octet-stream")),
+    (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+    (header::CONTENT_DISPOSITION, HeaderValue::from_static("attachment")),
+    (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox")),
+    (header::CACHE_CONTROL, HeaderValue::from_static("no-cache")),
+];
+
+/// A node's bytes, as they are.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[allow(dead_code, reason = "it only names a schema")]
+struct Content(Vec<u8>);
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header, rename_all = "kebab-case")]
+#[allow(dead_code, reason = "it only describes the headers")]
+struct Conditions {
+    /// Go ahead only if the node has one of these hashes, or with `*` if there is a node.
+    if_match: Option<String>,
+    /// Go ahead only if the node has none of these hashes, or with `*` if there is no node.
+    if_none_match: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct At {
+    /// An event's number, a time or a date. The default is now.
+    at: Option<String>,
+}
+
+/// Reads a node.
+#[utoipa::path(
+    get, path = "/v1/partitions/{name}/nodes/{*path}", params(Place, At, Conditions),
+    responses(
+        (status = OK, description = "Its bytes.", body = Content, content_type = "application/octet-stream", headers(
+            ("ETag" = String, description = "Their BLAKE3 hash, in quotes."),
+            ("Truemark-Kind" = String, description = "`file`, `executable` or `symlink`."),
+        )),
+        (status = NOT_MODIFIED, description = "`If-None-Match` names it."),
+    ),
+)]
+pub async fn read(
+    app: State,
+    Path(Place { name, path }): Path<Place>,
+    Query(At { at }): Query<At>,
+    request: Request,
+) -> Result<Response> {
+    answer(super::view(&app.supervisor, &name, at.as_deref()).await?, &path, request.headers()).await
+}
+
+pub async fn answer(view: View, path: &str, asked: &HeaderMap) -> Result<Response> {
+    let node = view.require(path)?;
+    if !conditions::if_match_holds(asked, Some(node.hash)) {
+        return Err(not_as_expected(node.path, Some(node.hash)));
+    }
+    let mut headers = HeaderMap::with_capacity(INERT.len() + 4);
+    headers.insert(header::ETAG, conditions::etag(node.hash));
+    if !conditions::if_none_match_holds(asked, Some(node.hash)) {
+        return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+    }
+    headers.extend(INERT.iter().cloned());
+    let kind = match node.kind {
+        Kind::File => "file",
+        Kind::Executable => "executable",
+        Kind::Symlink => "symlink",
+    };
+    headers.insert(KIND, HeaderValue::from_static(kind));
+    // Handing a small read to another thread costs more than the read.
+    let mut response = Response::new(if node.size <= SMALL_NODE_BYTES {
+        Body::from(Bytes::from_owner(view.read_node(&node)?))
+    } else {
+        headers.insert(header::CONTENT_LENGTH, node.size.into());
+        body::streamed(blocking(move || view.open_node(&node)).await?)
+    });
+    *response.headers_mut() = headers;
+    Ok(response)
+}
+
+/// Writes a node, as a person's change.
+#[utoipa::path(
+    put, path = "/v1/partitions/{name}/nodes/{*path}", params(Place, Writer, Conditions),
+    request_body(content = Content, content_type = "application/octet-stream"),
+    responses(
+        (status = OK, description = "It was replaced, durably.", body = Written),
+        (status = CREATED, description = "It was added, durably.", body = Written),
+    ),
+)]
+pub async fn write(
+    app: State,
+    Path(Place { name, path }): Path<Place>,
+    Writer { author }: Writer,
+    request: Request,
+) -> Result<Response> {
+    let (view, path) = (app.supervisor.view(&name)?, NodePath::new(&path).map_err(Error::from)?);
+    let options = PutOptions { expect: expectation(&view, &path, request.headers())?, ..author.into() };
+    let (size, limit) = (request.size_hint(), view.settings().map_or(0, |settings| settings.max_node_size));
+    if size.lower() > limit {
+        return Err(Error::TooLarge { path, limit }.into());
+    }
+    let written = if size.upper().is_some_and(|size| size <= SMALL_NODE_BYTES) {
+        let bytes = body::whole(request.into_body(), SMALL_NODE_BYTES as usize, &app.body_room, &app.limits).await?;
+        app.supervisor.put(&name, &path, bytes, options).await?
+    } else {
+        let _place = app.uploads.try_acquire().map_err(|_| ApiError::overloaded("uploads"))?;
+        let reader = body::reader(request.into_body(), app.limits.stall_timeout);
+        app.supervisor.put_stream(&name, &path, reader, options).await.map_err(|error| match error {
+            Error::Io { cause, .. } if cause.kind() == ErrorKind::TimedOut => ApiError::too_slow(),
+            Error::Io { .. } => ApiError::cut_short(),
+            error => error.into(),
+        })?
+    };
+    let status = if written.previous.is_some() { StatusCode::OK } else { StatusCode::CREATED };
+    let etag = written.version.map(|version| [(header::ETAG, conditions::etag(version.hash))]);
+    Ok((status, etag, Json(written)).into_response())
+}
+
+/// Deletes a node, as a person's change.
+#[utoipa::path(
+    delete, path = "/v1/partitions/{name}/nodes/{*path}", params(Place, Writer, Conditions),
+    responses((status = OK, description = "It was deleted, durably.", body = Written)),
+)]
+pub async fn delete(
+    app: State,
+    Path(Place { name, path }): Path<Place>,
+    Writer { author }: Writer,
+    headers: HeaderMap,
+) -> Result<Json<Written>> {
+    let (view, path) = (app.supervisor.view(&name)?, NodePath::new(&path).map_err(Error::from)?);
+    Ok(Json(app.supervisor.delete(&name, &path, author, expectation(&view, &path, &headers)?).await?))
+}
+
+fn expectation(view: &View, path: &NodePath, headers: &HeaderMap) -> Result<Expect> {
+    if !conditions::are_present(headers) {
+        return Ok(Expect::Any);
+    }
+    let found = view.get(path)?.map(|node| node.hash);
+    conditions::expectation(headers, found).ok_or_else(|| not_as_expected(path.clone(), found))
+}
+
+fn not_as_expected(path: NodePath, found: Option<Hash>) -> ApiError {
+    Error::from(Refusal::PreconditionFailed { path, found }).into()
+}

@@ -1,0 +1,95 @@
+//! Server-sent events.
+
+use std::sync::Arc;
+
+use axum::{
+    http::HeaderMap,
+    response::{
+        IntoResponse, Response, Sse,
+        sse::{Event, KeepAlive},
+    },
+};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::broadcast::error::RecvError;
+use truemark::Activity;
+use utoipa::IntoParams;
+
+use super::audit;
+use crate::{
+    App, State,
+    error::{ApiError, Result},
+    extract::{Partition, Path, Query},
+};
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Wanted {
+    /// Only events after this one.
+    since: u64,
+    /// Only events that concern this node or folder.
+    path: Option<String>,
+}
+
+/// Streams a partition's events, past and to come, with no gap and no repeat.
+#[utoipa::path(
+    get, path = "/v1/partitions/{name}/events",
+    params(Partition, Wanted, ("Last-Event-ID" = Option<u64>, Header, description = "Takes the place of `since`.")),
+    responses((
+        status = OK, description = "Each message's `id` is its event's `seq`.",
+        body = audit::Event, content_type = "text/event-stream",
+    )),
+)]
+pub async fn events(
+    app: State,
+    Path(Partition { name }): Path<Partition>,
+    Query(wanted): Query<Wanted>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let resumed = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| id.to_str().ok()?.parse().ok());
+    let since = resumed.unwrap_or(Some(wanted.since));
+    let since = since.ok_or_else(|| ApiError::invalid("`Last-Event-ID` must be an event's number"))?;
+    // Such a client has followed another log, and waiting for that number would hide the events up to it.
+    let last = audit::last_event(&app.supervisor, &name).await?;
+    if since > last {
+        return Err(ApiError::invalid(format!("`{name}` has no event {since}; its last is {last}")));
+    }
+    let entries = app.supervisor.follow(&name, wanted.path.as_deref(), since)?;
+    respond(&app, entries.map_ok(|entry| Event::default().id(entry.seq.to_string()).data(entry.to_json().to_string())))
+}
+
+/// Streams the names of the partitions in which something happens from now on.
+#[utoipa::path(
+    get, path = "/v1/activity",
+    responses((
+        status = OK, description = "Messages like `{\"partition\":\"docs\"}`. The name is null where some were missed.",
+        body = Object, content_type = "text/event-stream",
+    )),
+)]
+pub async fn activity(app: State) -> Result<Response> {
+    let news = stream::unfold(app.supervisor.activity(), |mut news| async move {
+        let partition = match news.recv().await {
+            Ok(Activity::Committed { partition, .. } | Activity::RunEnded { partition, .. }) => Some(partition),
+            Err(RecvError::Closed) => return None,
+            _ => None,
+        };
+        Some((Ok(Event::default().data(json!({ "partition": partition }).to_string())), news))
+    });
+    respond(&app, news)
+}
+
+fn respond(app: &Arc<App>, events: impl Stream<Item = truemark::Result<Event>> + Send + 'static) -> Result<Response> {
+    let place = app.streams.clone().try_acquire_owned().map_err(|_| ApiError::overloaded("event streams"))?;
+    let app = app.clone();
+    let ended = async move {
+        tokio::select! {
+            () = app.stopping.cancelled() => drop(place),
+            () = app.supervisor.closed() => {}
+        }
+    };
+    // The comment gets the headers through proxies that wait for a first byte.
+    let events = stream::iter([Ok(Event::default().comment("open"))]).chain(events).take_until(ended);
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+}

@@ -1,0 +1,110 @@
+//! The parts of a request, with faults as JSON errors.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::request::Parts,
+};
+use serde::de::DeserializeOwned;
+use truemark::{Author, Point, parse};
+
+use crate::{
+    App, body,
+    error::{ApiError, Result},
+    limits,
+};
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = extract::Path::from_request_parts(parts, state).await;
+        Ok(Self(path.map_err(|fault| ApiError::invalid(fault.body_text()))?.0))
+    }
+}
+
+/// By name, since a host's prefix may capture segments of its own.
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Partition {
+    /// The partition's name.
+    pub name: String,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Place {
+    /// The partition's name.
+    pub name: String,
+    /// The node's path, percent-encoded. Its slashes may stay as they are.
+    pub path: String,
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        // A client that fills in a template, such as `?prefix=&cursor=`, leaves a value empty to leave it out.
+        let given = parts
+            .uri
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter(|pair| !pair.ends_with('=') || pair.matches('=').count() > 1);
+        let uri = format!("/?{}", given.collect::<Vec<_>>().join("&"));
+        let uri = uri.parse().map_err(|_| ApiError::invalid("the query is not valid"))?;
+        Ok(Self(extract::Query::try_from_uri(&uri).map_err(|fault| ApiError::invalid(fault.body_text()))?.0))
+    }
+}
+
+/// A JSON body, whatever type it claims. No body is the empty object.
+pub struct Options<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Options<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
+        // A `?dry_run=true` that was passed over would do what its sender meant only to look at.
+        if request.uri().query().is_some_and(|query| !query.is_empty()) {
+            return Err(ApiError::invalid("this route takes its options as a JSON body, and no query"));
+        }
+        let bytes = body::whole(request.into_body(), limits::OPTIONS_BYTES, &app.body_room, &app.limits).await?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let options = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        options.map(Self).map_err(|fault| ApiError::invalid(format!("the body is not valid: {fault}")))
+    }
+}
+
+/// The person who makes a change.
+#[derive(utoipa::IntoParams)]
+#[into_params(parameter_in = Header)]
+pub struct Writer {
+    /// Who makes the change, in UTF-8.
+    #[param(rename = "Truemark-Author", value_type = String)]
+    pub author: Author,
+}
+
+impl<S: Sync> FromRequestParts<S> for Writer {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let name = parts.headers.get("truemark-author").and_then(|name| str::from_utf8(name.as_bytes()).ok());
+        let author = name.map(str::trim).filter(|name| !name.is_empty()).map(Author::person);
+        let missing = || ApiError::invalid("name who makes the change in the header `Truemark-Author`, in UTF-8");
+        Ok(Self { author: author.ok_or_else(missing)? })
+    }
+}
+
+pub fn point(text: Option<&str>) -> Result<Option<Point>> {
+    Ok(text.map(parse::point).transpose()?)
+}
+
+pub fn page_size(asked: Option<usize>, default: usize) -> Result<usize> {
+    let size = Some(asked.unwrap_or(default)).filter(|size| (1..=limits::PAGE_ITEMS).contains(size));
+    size.ok_or_else(|| ApiError::invalid(format!("`limit` must be from 1 to {}", limits::PAGE_ITEMS)))
+}

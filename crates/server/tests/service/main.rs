@@ -1,0 +1,9 @@
+//! The service, over real connections on loopback.
+//!
+//! The client blocks, so each test has worker threads for the service.
+
+mod api;
+mod limits;
+mod nodes;
+mod support;
+mod webhook;

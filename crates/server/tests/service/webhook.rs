@@ -1,0 +1,210 @@
+//! GitHub's deliveries, against real repositories.
+
+use ring::hmac;
+use serde_json::{Value, json};
+use truemark::{Follow, Settings, SettingsChange, SyncOptions, Tally};
+use truemark_server::{Service, Token};
+use truemark_tests::{Fixture, Repo, eventually};
+
+use crate::support::{Answer, SECRET, Server, TOKEN};
+
+const HOOK: &str = "/webhooks/github";
+
+struct Hooked {
+    repo: Repo,
+    fixture: Fixture,
+    server: Server,
+}
+
+impl Hooked {
+    /// `docs` follows a repository through git's transport.
+    async fn new(follow: Follow) -> Self {
+        let repo = Repo::with(&[("a", "0")]);
+        let fixture =
+            Fixture::following(Settings { follow, ..Settings::new(format!("file://{}", repo.location())) }).await;
+        Self { server: Server::of(&fixture).await, repo, fixture }
+    }
+
+    fn commit(&self, text: &str) -> String {
+        self.repo.write("a", text);
+        self.repo.commit()
+    }
+
+    fn repository(&self) -> Value {
+        let clone_url = format!("file://{}", self.repo.location());
+        json!({ "id": 7, "full_name": "acme/docs", "clone_url": clone_url, "default_branch": "main" })
+    }
+
+    fn push(&self) -> Value {
+        json!({ "ref": "refs/heads/main", "repository": self.repository() })
+    }
+
+    fn green(&self, commit: &str, minute: u32) -> Value {
+        let run = json!({
+            "id": minute, "name": "CI", "path": ".github/workflows/ci.yml", "event": "push", "conclusion": "success",
+            "head_branch": "main", "head_sha": commit, "head_repository": { "id": 7, "full_name": "acme/docs" },
+            "created_at": format!("2026-01-01T00:{minute:02}:00Z"),
+        });
+        json!({ "action": "completed", "repository": self.repository(), "workflow_run": run })
+    }
+
+    fn runs(&self) -> u64 {
+        self.fixture.tallies().iter().map(Tally::count).sum()
+    }
+
+    /// Delivers, and waits for the run.
+    async fn deliver(&self, event: &str, payload: &Value) {
+        let runs = self.runs();
+        assert_eq!(selected(&self.server, event, payload), json!(["docs"]));
+        eventually("a run ends", async || self.runs() > runs).await;
+    }
+}
+
+fn post(server: &Server, event: &str, body: &[u8]) -> Answer {
+    let signature = hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()), body));
+    server.bare(
+        "POST",
+        HOOK,
+        &[("x-github-event", event), ("x-hub-signature-256", &format!("sha256={signature}"))],
+        body,
+    )
+}
+
+#[track_caller]
+fn selected(server: &Server, event: &str, payload: &Value) -> Value {
+    post(server, event, payload.to_string().as_bytes()).json(202)["partitions"].take()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_the_signature_that_github_documents_is_accepted() {
+    let documented = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+    let fixture = Fixture::new().await;
+    let ping = |server: &Server, signature: &str, body: &[u8]| {
+        server.bare("POST", HOOK, &[("x-github-event", "ping"), ("x-hub-signature-256", signature)], body)
+    };
+    let server = Server::of(&fixture).await;
+    assert_eq!(ping(&server, documented, b"Hello, World!").status, 202);
+    ping(&server, documented, b"Hello, World?").refused(401, "bad_signature");
+    for wrong in ["", "sha256=", &documented[..69], &documented[7..]] {
+        ping(&server, wrong, b"Hello, World!").refused(401, "bad_signature");
+    }
+    post(&server, "push", b"Hello, World!").refused(400, "invalid_input");
+
+    let server = Server::start(Service::new(fixture.clone(), Token::new(TOKEN).unwrap()).webhook_secret("")).await;
+    ping(&server, documented, b"Hello, World!").refused(403, "webhook_off");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_push_syncs_the_partitions_that_follow_its_repository_and_branch() {
+    let (hooked, other) = (Hooked::new(Follow::Push).await, Repo::with(&[("a", "0")]));
+    let (here, fixture) = (hooked.repo.location(), &hooked.fixture);
+    hooked.repo.git(&["branch", "side"]);
+    for (name, settings) in [
+        ("folder", Settings::new(here)),
+        ("full", Settings::git(format!("file://{here}/.git"), "refs/heads/main")),
+        ("green", Settings { follow: Follow::Green, ..hooked.repo.settings() }),
+        ("in-place", hooked.repo.settings()),
+        ("other", other.settings()),
+        ("side", Settings::git(here, "side")),
+    ] {
+        fixture.add(name, settings).await.unwrap();
+    }
+    hooked.commit("1");
+    let form = url::form_urlencoded::Serializer::new(String::new())
+        .append_pair("payload", &hooked.push().to_string())
+        .finish();
+    assert_eq!(
+        post(&hooked.server, "push", form.as_bytes()).json(202)["partitions"],
+        json!(["docs", "full", "in-place"])
+    );
+    eventually("the push lands", async || fixture.text("a") == "1").await;
+    for (reference, expected) in [("refs/heads/side", json!(["side"])), ("refs/tags/main", json!([]))] {
+        let payload = json!({ "ref": reference, "repository": hooked.repository() });
+        assert_eq!(selected(&hooked.server, "push", &payload), expected);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_redelivery_skips_only_where_the_partition_is_converged() {
+    let hooked = Hooked::new(Follow::Push).await;
+    hooked.deliver("push", &hooked.push()).await;
+    assert_eq!((hooked.fixture.seq(), hooked.fixture.tallies().map(|tally| tally.count())), (3, [1, 1, 0]));
+    hooked.fixture.put("docs", "stray", "1", truemark::Author::System).await.unwrap();
+    hooked.deliver("push", &hooked.push()).await;
+    assert_eq!(hooked.fixture.files(), hooked.repo.files());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn deliveries_are_answered_while_a_run_hangs_and_fold_into_one_more() {
+    let mut hooked = Hooked::new(Follow::Push).await;
+    let turnstile = std::sync::Arc::new(tokio::sync::Semaphore::new(1));
+    let (entered, gate) = (turnstile.clone(), std::sync::Arc::new(std::sync::Barrier::new(2)));
+    let held = gate.clone();
+    let hold = move |_: &truemark::Candidate<'_>| {
+        if entered.forget_permits(1) == 1 {
+            held.wait();
+        }
+        Ok(())
+    };
+    hooked.fixture.restart_with(move |builder| builder.validator("1", hold.clone())).await;
+    hooked.server = Server::of(&hooked.fixture).await;
+    hooked.commit("1");
+    selected(&hooked.server, "push", &hooked.push());
+    eventually("the run hangs", async || turnstile.available_permits() == 0).await;
+    hooked.commit("2");
+    (0..20).for_each(|_| drop(selected(&hooked.server, "push", &hooked.push())));
+    gate.wait();
+    eventually("the last push lands", async || hooked.fixture.text("a") == "2").await;
+    hooked.fixture.run().await;
+    assert_eq!(hooked.runs(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn green_builds_for_c2_c1_c2_end_at_c2_imported_once() {
+    let hooked = Hooked::new(Follow::Green).await;
+    let [c1, c2, _] = ["1", "2", "unbuilt"].map(|text| hooked.commit(text));
+    for (commit, minute) in [(&c2, 2), (&c1, 1), (&c2, 2)] {
+        hooked.deliver("workflow_run", &hooked.green(commit, minute)).await;
+        assert_eq!(hooked.fixture.text("a"), "2");
+    }
+    assert_eq!(hooked.fixture.kinds(3).await, ["build_passed", "nodes_imported", "marker_written"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_kind_of_run_stays_at_the_green_commit_or_before_the_first_where_it_began() {
+    let mut hooked = Hooked::new(Follow::Green).await;
+    let [c1, _] = ["1", "unbuilt"].map(|text| hooked.commit(text));
+    hooked.fixture.run().await;
+    assert_eq!(hooked.fixture.text("a"), "0");
+    hooked.deliver("workflow_run", &hooked.green(&c1, 1)).await;
+    hooked.fixture.restart().await;
+    let usual = SyncOptions::default();
+    for options in [usual, SyncOptions { reconcile: true, ..usual }, SyncOptions { force: true, ..usual }] {
+        assert_eq!(hooked.fixture.run_with(options).await.revision.as_ref(), Some(&c1));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_success_of_the_named_workflow_on_the_repositorys_own_branch_counts() {
+    let hooked = Hooked::new(Follow::Green).await;
+    hooked.fixture.change(SettingsChange { workflow: Some(Some("ci".into())), ..SettingsChange::default() }).await;
+    let green = hooked.green(&hooked.commit("1"), 1);
+    for (field, value) in [
+        ("/action", json!("requested")),
+        ("/workflow_run/conclusion", json!("failure")),
+        ("/workflow_run/conclusion", json!(null)),
+        ("/workflow_run/event", json!("pull_request")),
+        ("/workflow_run/event", json!("pull_request_target")),
+        ("/workflow_run/head_branch", json!("side")),
+        ("/workflow_run/head_repository", json!(null)),
+        ("/workflow_run/head_repository", json!({ "id": 8, "full_name": "fork/docs" })),
+        ("/workflow_run/name", json!("Lint")),
+    ] {
+        let mut payload = green.clone();
+        *payload.pointer_mut(field).unwrap() = value;
+        assert_eq!(selected(&hooked.server, "workflow_run", &payload), json!([]), "{field}");
+    }
+    assert_eq!(selected(&hooked.server, "push", &hooked.push()), json!([]));
+    hooked.deliver("workflow_run", &green).await;
+    assert_eq!(hooked.fixture.text("a"), "1");
+}
