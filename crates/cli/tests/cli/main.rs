@@ -2,4 +2,6 @@
 
 mod contract;
 mod feed;
+mod processes;
 mod support;
+mod wording;
