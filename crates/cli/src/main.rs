@@ -22,9 +22,6 @@ use crate::{
     exit::Exit,
 };
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let cli = Cli::parse();
     if let Ok(filter) = EnvFilter::try_from_env("TRUEMARK_LOG") {

@@ -14,6 +14,7 @@ mod folder;
 mod git;
 mod listing;
 mod location;
+mod private;
 mod push;
 mod source;
 

@@ -239,3 +239,33 @@ async fn export_writes_nothing_outside_its_folder_and_nothing_into_one_that_is_i
     assert_eq!(store.docs().export(&store.scratch("failed")).unwrap_err().code(), "io");
     assert!(!store.scratch("failed").exists());
 }
+
+#[tokio::test]
+async fn listing_only_the_changes_ends_where_a_full_listing_does() {
+    let (folder, mut random) = (Folder::with(&[("keep.md", "1")]), fastrand::Rng::with_seed(3));
+    let settings = Settings { include: vec!["*.md".into()], max_node_size: 20, max_shrink: 100, ..folder.settings() };
+    let store = Fixture::following(settings.clone()).await;
+    for step in 0..120 {
+        for _ in 0..random.usize(1..5) {
+            let parts: Vec<_> =
+                (0..random.usize(1..4)).map(|_| ["a.md", "b.md", "c", ".GIT"][random.usize(..4)]).collect();
+            let path = parts.join("/");
+            // Whatever is in the way goes first, so files and folders take each other's places.
+            (1..parts.len()).for_each(|depth| drop(fs::remove_file(folder.join(&parts[..depth].join("/")))));
+            drop(fs::remove_file(folder.join(&path)).or_else(|_| fs::remove_dir_all(folder.join(&path))));
+            match random.u8(..5) {
+                0 => {}
+                1 => folder.write(&path, "past the limit of twenty bytes"),
+                _ => folder.write(&path, random.u8(..3).to_string()),
+            }
+        }
+        if step % 10 == 0 {
+            // The cache then runs ahead of the partition.
+            store.run_with(crate::support::DRY_RUN).await;
+            continue;
+        }
+        let (followed, afresh) = (store.run().await, store.add(&format!("p{step}"), settings.clone()).await.unwrap());
+        assert_eq!(followed.fingerprint, afresh.fingerprint, "at step {step}");
+    }
+    store.assert_verified().await;
+}

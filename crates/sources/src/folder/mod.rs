@@ -1,5 +1,6 @@
 //! A folder on this machine.
 
+mod file;
 mod push;
 mod stat_cache;
 mod walk;
@@ -18,7 +19,7 @@ pub(crate) struct Folder;
 
 impl Source for Folder {
     fn fetch(&self, fetch: &Fetch<'_>) -> Result<Listing, SourceError> {
-        walk::list(&root(fetch.context.settings)?, fetch).map(Listing::full)
+        walk::list(&root(fetch.context.settings)?, fetch)
     }
 
     fn check_push(&self, _context: &Context<'_>, branch: Option<&str>) -> Result<(), SourceError> {

@@ -14,9 +14,9 @@ use rustix::{
 use truemark_core::{Content, FailedNode, Kind, Version};
 
 use super::{
+    file::{kind_of, open_file, open_folder},
     stat_cache::Stamp,
     unusable,
-    walk::{kind_of, open_file, open_folder},
 };
 use crate::{Outgoing, Push, Pushed, SourceError};
 

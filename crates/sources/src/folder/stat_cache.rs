@@ -1,18 +1,20 @@
-//! Remembers each file's hash under its `stat`, so that a file which has not changed is not read.
+//! The last walk's nodes with their `stat`s, so that a file which has not changed is neither read nor listed.
 //!
 //! The cache is one file of per-folder blocks under a checksum. It is never synced: a torn one is ignored.
 
 use std::{
-    collections::HashMap,
+    borrow::Cow,
+    collections::BTreeMap,
     fs,
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    io::{self, BufWriter, Seek, Write},
     path::Path,
     time::{Duration, SystemTime},
 };
 
 use rustix::fs::Stat;
-use truemark_core::{Content, Hash};
+use truemark_core::{Hash, Kind, Version};
+
+use crate::private::{private_file, private_folder};
 
 const FILE_NAME: &str = "stat";
 const FORMAT: &[u8] = b"truemark stat cache 1\n";
@@ -28,6 +30,9 @@ pub(super) struct Stamp([u8; 32]);
 // The fields' types differ between platforms.
 #[allow(clippy::unnecessary_cast)]
 impl Stamp {
+    /// Matches no file, so the next walk reads it.
+    pub const UNSETTLED: Self = Self([0xff; 32]);
+
     pub fn of(stat: &Stat) -> Self {
         let nanos = |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64;
         let fields = [
@@ -39,52 +44,68 @@ impl Stamp {
         Self(fields.map(u64::to_le_bytes).as_flattened().try_into().expect("four fields of eight bytes"))
     }
 
-    /// Whether any write after `walk_began` is sure to change the stamp. As in git, a file that is as new as the
+    /// The stamp, if any write after `walk_began` is sure to change it. As in git, a file that is as new as the
     /// cache is not trusted, since a second write in the same tick would leave its times as they are.
-    pub fn is_settled(stat: &Stat, walk_began: SystemTime) -> bool {
+    pub fn if_settled(stat: &Stat, walk_began: SystemTime) -> Self {
         let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { FINE_TICK };
         let changed = Duration::new((stat.st_ctime as i64).max(0) as u64, stat.st_ctime_nsec as u32);
-        SystemTime::UNIX_EPOCH + changed + tick < walk_began
+        if SystemTime::UNIX_EPOCH + changed + tick < walk_began { Self::of(stat) } else { Self::UNSETTLED }
     }
 }
 
-/// One folder's files, in name order.
-#[derive(Default)]
-pub(super) struct Block(pub Vec<u8>);
+/// What the cache has on one file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Known {
+    pub stamp: Stamp,
+    pub kind: Kind,
+    pub hash: Hash,
+}
 
-impl Block {
-    pub fn push(&mut self, name: &str, stamp: Stamp, hash: Hash) {
-        write_field(&mut self.0, name.as_bytes());
-        self.0.extend(stamp.0);
-        self.0.extend(hash.0);
+impl Known {
+    pub fn is(&self, version: &Version) -> bool {
+        (self.kind, self.hash) == (version.kind, version.hash)
     }
 }
 
-/// Reads a block front to back, so names must be asked for in order.
-pub(super) struct Known<'a>(&'a [u8]);
+/// One folder's nodes in name order, after a digest of their names, kinds and hashes.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Block<'a>(Cow<'a, [u8]>);
 
-impl Known<'_> {
-    pub fn content(&mut self, name: &str, stat: &Stat) -> Option<Content> {
-        loop {
-            let (known_name, rest) = read_field(self.0)?;
-            if known_name > name.as_bytes() {
-                return None;
-            }
-            let (stamp, rest) = rest.split_first_chunk()?;
-            let (hash, rest) = rest.split_first_chunk()?;
-            self.0 = rest;
-            if known_name == name.as_bytes() {
-                return (Stamp(*stamp) == Stamp::of(stat))
-                    .then_some(Content { hash: Hash(*hash), size: stat.st_size as u64 });
-            }
+impl<'a> Block<'a> {
+    pub fn of<'n>(nodes: impl Iterator<Item = (&'n str, Known)>) -> Self {
+        let (mut bytes, mut content) = (vec![0; 32], Vec::new());
+        for (name, known) in nodes {
+            let start = bytes.len();
+            write_field(&mut bytes, name.as_bytes());
+            bytes.push(known.kind.code());
+            bytes.extend(known.hash.0);
+            content.extend_from_slice(&bytes[start..]);
+            bytes.extend(known.stamp.0);
         }
+        bytes[..32].copy_from_slice(&Hash::of(&content).0);
+        bytes.shrink_to_fit();
+        Self(bytes.into())
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (&str, Known)> {
+        let mut rest = self.0.get(32..).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let (name, after) = read_field(rest)?;
+            let (&kind, after) = after.split_first()?;
+            let (hash, after) = after.split_first_chunk()?;
+            let (stamp, after) = after.split_first_chunk()?;
+            rest = after;
+            Some((
+                str::from_utf8(name).ok()?,
+                Known { stamp: Stamp(*stamp), kind: Kind::from_code(kind)?, hash: Hash(*hash) },
+            ))
+        })
     }
 }
 
-#[derive(Default)]
-pub(super) struct StatCache<'a> {
-    blocks: HashMap<&'a [u8], &'a [u8]>,
-}
+/// The folders that have nodes, by their path with its closing slash.
+#[derive(Default, PartialEq)]
+pub(super) struct StatCache<'a>(pub BTreeMap<Cow<'a, str>, Block<'a>>);
 
 impl<'a> StatCache<'a> {
     pub fn read(cache_dir: &Path) -> Vec<u8> {
@@ -94,39 +115,43 @@ impl<'a> StatCache<'a> {
     pub fn parse(file: &'a [u8]) -> Option<Self> {
         let (body, checksum) = file.split_last_chunk()?;
         let mut rest = body.strip_prefix(FORMAT).filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
-        let mut blocks = HashMap::new();
+        let mut blocks = Vec::new();
         while !rest.is_empty() {
             let (folder, after) = read_field(rest)?;
-            let (block, after) = read_field(after)?;
-            blocks.insert(folder, block);
+            let (block, after) = read_field(after).filter(|(block, _)| block.len() >= 32)?;
+            blocks.push((str::from_utf8(folder).ok()?.into(), Block(block.into())));
             rest = after;
         }
-        Some(Self { blocks })
+        Some(Self(blocks.into_iter().collect()))
     }
 
-    pub fn folder(&self, folder: &str) -> Known<'a> {
-        Known(self.blocks.get(folder.as_bytes()).copied().unwrap_or_default())
-    }
-
-    /// Replaces the file, unless it holds these very blocks.
-    pub fn replace(&self, blocks: &[(String, Block)], cache_dir: &Path) -> io::Result<()> {
-        if blocks.len() == self.blocks.len() && blocks.iter().all(|(folder, block)| self.folder(folder).0 == block.0) {
-            return Ok(());
+    /// Names the nodes, whatever their stamps. As a listing's cursor, it tells whether a cache is of that listing.
+    pub fn digest(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for (folder, block) in &self.0 {
+            hasher.update(folder.as_bytes()).update(&[0]).update(&block.0[..32]);
         }
-        let size: usize = blocks.iter().map(|(folder, block)| folder.len() + block.0.len() + 8).sum();
-        let mut bytes = Vec::with_capacity(FORMAT.len() + size + 4);
-        bytes.extend(FORMAT);
-        for (folder, block) in blocks {
+        hasher.finalize().to_string()
+    }
+
+    pub fn write(&self, cache_dir: &Path) -> io::Result<()> {
+        private_folder(cache_dir)?;
+        // Written over in place: replacing or truncating the file would make ext4 flush it.
+        let file = private_file().open(cache_dir.join(FILE_NAME))?;
+        let (mut file, mut checksum, mut bytes) =
+            (BufWriter::with_capacity(256 << 10, file), crc32fast::Hasher::new(), FORMAT.to_vec());
+        for (folder, block) in &self.0 {
             write_field(&mut bytes, folder.as_bytes());
             write_field(&mut bytes, &block.0);
+            checksum.update(&bytes);
+            file.write_all(&bytes)?;
+            bytes.clear();
         }
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        fs::create_dir_all(cache_dir)?;
-        // Written over in place: replacing or truncating the file would make ext4 flush it.
-        let mut file =
-            fs::File::options().write(true).create(true).truncate(false).mode(0o600).open(cache_dir.join(FILE_NAME))?;
+        checksum.update(&bytes);
+        bytes.extend(checksum.finalize().to_le_bytes());
         file.write_all(&bytes)?;
-        file.set_len(bytes.len() as u64)
+        let length = file.stream_position()?;
+        file.get_ref().set_len(length)
     }
 }
 

@@ -1,8 +1,7 @@
-//! The parallel walk. Every name is opened relative to its folder's handle and never through a symlink.
+//! The parallel walk. Where the stat cache is of the partition's last listing, it lists only what differs from that.
 
 use std::{
     ffi::CString,
-    fs::File,
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     path::Path,
@@ -12,67 +11,58 @@ use std::{
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustix::{
-    fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat},
+    fs::{AtFlags, CWD, Dir, FileType, Stat},
     io::Errno,
 };
-use truemark_core::{Content, Kind, NodePath};
+use truemark_core::NodePath;
 
 use super::{
+    file::{look_at, open_folder},
     push::STAGING_NAME,
-    stat_cache::{Block, Stamp, StatCache},
+    stat_cache::{Block, Known, Stamp, StatCache},
     unusable,
 };
-use crate::{Entry, Fetch, SourceError};
+use crate::{Entry, Fetch, Listing, SourceError};
 
-/// A large folder is shared out between threads in runs of this many files.
-const FILES_PER_TASK: usize = 256;
-/// A file that changes under three reads in a row is left for the next run.
-const READS_PER_FILE: usize = 3;
+/// A folder is shared out between threads in runs of at least this many files.
+const FILES_PER_TASK: usize = 8;
 
 type Entries = Vec<(String, Entry)>;
 
-pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Entries, SourceError> {
-    let cache_dir = fetch.context.cache_dir;
-    let cache_file = if fetch.bypass_caches { Vec::new() } else { StatCache::read(cache_dir) };
+pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Listing, SourceError> {
+    let context = &fetch.context;
+    if root.starts_with(context.store_dir) {
+        return Err(SourceError::invalid("the source is inside the store; give another folder, or another `--store`"));
+    }
+    let cache_file = if fetch.bypass_caches { Vec::new() } else { StatCache::read(context.cache_dir) };
+    let old = StatCache::parse(&cache_file).unwrap_or_default();
+    let previous = fetch.previous.filter(|previous| previous.cursor == Some(&old.digest()));
     let walk = Walk {
         fetch,
         began: SystemTime::now(),
-        store: rustix::fs::stat(fetch.context.store_dir).ok(),
-        cache: StatCache::parse(&cache_file).unwrap_or_default(),
-        blocks: Mutex::default(),
+        store: rustix::fs::stat(context.store_dir).ok(),
+        changes_only: previous.is_some(),
+        old: &old,
+        new: Mutex::default(),
     };
-    if root.starts_with(fetch.context.store_dir) {
-        return Err(SourceError::invalid("the source is inside the store; give another folder, or another `--store`"));
-    }
     let handle = open_folder(CWD, root).map_err(|error| unusable(root, &error.into()))?;
     let children = children(&handle).map_err(|error| unusable(root, &error.into()))?;
-    let mut runs = walk.folder(handle.as_fd(), "", children)?;
-    if let Err(error) = walk.cache.replace(&walk.blocks.lock(), cache_dir) {
+    let runs = walk.folder(handle.as_fd(), "", children)?;
+
+    let new = walk.new.into_inner();
+    if new != old
+        && let Err(error) = new.write(context.cache_dir)
+    {
         tracing::warn!(%error, "the stat cache could not be written");
     }
-    let mut entries = Vec::with_capacity(runs.iter().map(Vec::len).sum());
-    runs.iter_mut().for_each(|run| entries.extend(std::mem::take(run)));
-    Ok(entries)
-}
-
-pub(super) fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> Result<OwnedFd, Errno> {
-    rustix::fs::openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
-}
-
-/// Without blocking, in case a pipe has taken the file's place.
-pub(super) fn open_file(parent: impl AsFd, name: &str) -> Result<File, Errno> {
-    rustix::fs::openat(parent, name, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
-        .map(File::from)
-}
-
-/// The kind of node that `stat` describes, if it is one.
-pub(super) fn kind_of(stat: &Stat) -> Option<Kind> {
-    match FileType::from_raw_mode(stat.st_mode) {
-        FileType::RegularFile if Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR) => Some(Kind::Executable),
-        FileType::RegularFile => Some(Kind::File),
-        FileType::Symlink => Some(Kind::Symlink),
-        _ => None,
-    }
+    // Each old gap is taken back first. One that is still there follows, and the last entry for a path counts.
+    let gaps = previous.iter().flat_map(|previous| previous.gaps).map(|gap| gap.path.clone());
+    let gone = old.0.iter().filter(|(folder, _)| previous.is_some() && !new.0.contains_key(*folder));
+    let gone = gone.flat_map(|(folder, block)| block.nodes().map(move |(name, _)| [folder, name].concat()));
+    let mut entries: Entries = gaps.chain(gone).map(|path| (path, Entry::Removed)).collect();
+    entries.reserve(runs.iter().map(Vec::len).sum());
+    runs.into_iter().for_each(|run| entries.extend(run));
+    Ok(Listing { cursor: Some(new.digest()), changes_only: previous.is_some(), ..Listing::full(entries) })
 }
 
 #[derive(Default)]
@@ -107,22 +97,23 @@ struct Walk<'a> {
     fetch: &'a Fetch<'a>,
     began: SystemTime,
     store: Option<Stat>,
-    cache: StatCache<'a>,
-    blocks: Mutex<Vec<(String, Block)>>,
+    changes_only: bool,
+    old: &'a StatCache<'a>,
+    new: Mutex<StatCache<'a>>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     /// Lists the folder whose path is `prefix`, which is empty or ends in a slash.
     fn folder(&self, handle: BorrowedFd<'_>, prefix: &str, children: Children) -> Result<Vec<Entries>, SourceError> {
         self.fetch.context.check_cancelled()?;
-        let mut own = self.files(handle, prefix, &children.files)?;
+        let mut own = self.files(handle, prefix, children.files)?;
         own.extend(children.not_utf8.iter().map(|name| {
             let path = format!("{prefix}{}", name.as_bytes().escape_ascii());
-            (path, Entry::name_not_utf8())
+            (path, Entry::Refused("its name is not UTF-8; rename or exclude it".into()))
         }));
         let below = children.folders.par_iter().map(|name| self.subfolder(handle, name, format!("{prefix}{name}")));
         let below: Vec<_> = below.collect::<Result<_, _>>()?;
-        Ok([own].into_iter().chain(below.into_iter().flatten()).collect())
+        Ok([own].into_iter().chain(below.into_iter().flatten()).filter(|run| !run.is_empty()).collect())
     }
 
     fn subfolder(&self, parent: BorrowedFd<'_>, name: &str, path: String) -> Result<Vec<Entries>, SourceError> {
@@ -144,91 +135,50 @@ impl Walk<'_> {
         }
     }
 
-    fn files(&self, handle: BorrowedFd<'_>, prefix: &str, names: &[String]) -> Result<Entries, SourceError> {
-        let stat = |name: &String| {
-            let path = [prefix, name].concat();
-            let admitted = self.fetch.context.filter.admits(&path);
-            admitted.then(|| (path, rustix::fs::statat(handle, name, AtFlags::SYMLINK_NOFOLLOW)))
-        };
-        let found: Vec<_> = names.par_iter().with_min_len(FILES_PER_TASK).filter_map(stat).collect();
-
-        let mut known = self.cache.folder(prefix);
-        let mut recall =
-            |path: &str, stat: &Result<Stat, Errno>| known.content(&path[prefix.len()..], stat.as_ref().ok()?);
-        let recalled: Vec<_> = found.iter().map(|(path, stat)| recall(path, stat)).collect();
-
-        let read = found.into_par_iter().zip(recalled).with_min_len(FILES_PER_TASK).map(|((path, stat), recalled)| {
-            let (entry, stamp) = self.file(handle, &path[prefix.len()..], stat, recalled)?;
-            Ok((path, entry, stamp))
-        });
-        let mut block = Block::default();
-        let entries = read.collect::<Result<Vec<_>, SourceError>>()?.into_iter().map(|(path, entry, stamp)| {
-            if let (Entry::Node(version), Some(stamp)) = (&entry, stamp) {
-                block.push(&path[prefix.len()..], stamp, version.hash);
+    fn files(&self, handle: BorrowedFd<'_>, prefix: &str, names: Vec<String>) -> Result<Entries, SourceError> {
+        let old_block = self.old.0.get(prefix);
+        let mut old_nodes = old_block.iter().flat_map(|block| block.nodes()).peekable();
+        let (mut entries, mut files) = (Entries::new(), Vec::with_capacity(names.len()));
+        let path_of = |name: &str| [prefix, name].concat();
+        let mut note_gone = |name: &str| entries.extend(self.changes_only.then(|| (path_of(name), Entry::Removed)));
+        for name in &names {
+            std::iter::from_fn(|| old_nodes.next_if(|(old, _)| *old < name.as_str()))
+                .for_each(|(old, _)| note_gone(old));
+            let known = old_nodes.next_if(|(old, _)| old == name).map(|(_, known)| known);
+            // What the last listing had was admitted under the same rules.
+            if self.changes_only && known.is_some() || self.fetch.context.filter.admits(&path_of(name)) {
+                files.push((name.as_str(), known));
             }
-            (path, entry)
+        }
+        old_nodes.for_each(|(old, _)| note_gone(old));
+
+        let look = |&(name, known): &(&str, Option<Known>)| match known.is_none().then(|| NodePath::new(&path_of(name)))
+        {
+            Some(Err(invalid)) => Ok((Entry::Refused(invalid.reason), Stamp::UNSETTLED)),
+            _ => look_at((handle, name), known, self.began, self.fetch),
+        };
+        let found: Vec<_> = files.par_iter().with_min_len(FILES_PER_TASK).map(look).collect::<Result<_, _>>()?;
+        let nodes = files.iter().zip(&found).filter_map(|((name, _), (entry, stamp))| match entry {
+            Entry::Node(version) => Some((*name, Known { stamp: *stamp, kind: version.kind, hash: version.hash })),
+            _ => None,
         });
-        let entries = entries.collect();
-        if !block.0.is_empty() {
-            self.blocks.lock().push((prefix.to_owned(), block));
+        self.remember(prefix, nodes);
+        for ((name, known), (entry, _)) in files.into_iter().zip(found) {
+            let is_as_listed = matches!((&entry, known), (Entry::Node(version), Some(known)) if known.is(version));
+            entries.extend((!(self.changes_only && is_as_listed)).then(|| (path_of(name), entry)));
         }
         Ok(entries)
     }
 
-    /// One file's entry, with the stamp under which its hash may be remembered.
-    fn file(
-        &self,
-        folder: BorrowedFd<'_>,
-        name: &str,
-        stat: Result<Stat, Errno>,
-        recalled: Option<Content>,
-    ) -> Result<(Entry, Option<Stamp>), SourceError> {
-        let unreadable = |error: Errno| Ok((Entry::unreadable(io::Error::from(error)), None));
-        let mut stat = match stat {
-            Ok(stat) => stat,
-            Err(error) => return unreadable(error),
+    fn remember<'n>(&self, prefix: &str, nodes: impl Iterator<Item = (&'n str, Known)> + Clone)
+    where
+        'a: 'n,
+    {
+        let block = match self.old.0.get(prefix) {
+            _ if nodes.clone().next().is_none() => return,
+            Some(old) if old.nodes().eq(nodes.clone()) => old.clone(),
+            _ => Block::of(nodes),
         };
-        for _ in 0..READS_PER_FILE {
-            let Some(kind) = kind_of(&stat) else { return Ok((Entry::Ignored("a special file".into()), None)) };
-            if let Some(refusal) = self.fetch.oversize(stat.st_size as u64) {
-                return Ok((refusal, None));
-            }
-            if let Some(content) = recalled {
-                return Ok((Entry::Node(content.as_kind(kind)), Some(Stamp::of(&stat))));
-            }
-            match self.read(folder, name, kind, &stat)? {
-                Err(error) => return unreadable(error),
-                Ok((entry, after)) if Stamp::of(&after) == Stamp::of(&stat) => {
-                    return Ok((entry, Stamp::is_settled(&stat, self.began).then(|| Stamp::of(&stat))));
-                }
-                // What was read may be half of one version and half of the next.
-                Ok((_, after)) => stat = after,
-            }
-        }
-        Ok((Entry::unreadable("it kept changing while it was read"), None))
-    }
-
-    /// Reads a node, and returns its `stat` from after the read.
-    fn read(
-        &self,
-        folder: BorrowedFd<'_>,
-        name: &str,
-        kind: Kind,
-        stat: &Stat,
-    ) -> Result<Result<(Entry, Stat), Errno>, SourceError> {
-        let (entry, after) = if kind == Kind::Symlink {
-            match rustix::fs::readlinkat(folder, name, Vec::new()) {
-                Ok(target) => (self.fetch.take(kind, target.as_bytes())?, Ok(*stat)),
-                Err(error) => return Ok(Err(error)),
-            }
-        } else {
-            match open_file(folder, name) {
-                Ok(mut file) => {
-                    (self.fetch.take_stream(kind, stat.st_size as u64, &mut file)?, rustix::fs::fstat(&file))
-                }
-                Err(error) => return Ok(Err(error)),
-            }
-        };
-        Ok(after.map(|after| (entry, after)))
+        self.new.lock().0.insert(prefix.to_owned().into(), block);
     }
 }

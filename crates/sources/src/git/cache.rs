@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -16,7 +16,10 @@ use super::{
     program::Program,
     reference::{Target, as_commit_id},
 };
-use crate::{Context, SourceError};
+use crate::{
+    Context, SourceError,
+    private::{private_file, private_folder},
+};
 
 /// The commit that the cache has whole.
 const HEAD_REF: &str = "refs/truemark/head";
@@ -128,7 +131,7 @@ impl<'a> Cache<'a> {
     fn run_fetch(&self, depth: usize, refspecs: &[String]) -> Result<(), Fault> {
         let mut git = self.git()?;
         git.args(["fetch", "--progress", "--no-tags", "--no-recurse-submodules", &format!("--depth={depth}")]);
-        git.args(["--", &self.context.settings.source]).args(refspecs);
+        git.args(["--no-write-fetch-head", "--", &self.context.settings.source]).args(refspecs);
         git.run().map(drop)
     }
 
@@ -180,8 +183,9 @@ impl<'a> Cache<'a> {
     /// Written by hand, so that no template, hook or default of the user's gets in.
     fn create(&self) -> Result<(), SourceError> {
         for folder in ["objects/info", "objects/pack", "refs/truemark"] {
-            fs::create_dir_all(self.dir.join(folder)).map_err(|error| self.unwritable(error))?;
+            private_folder(&self.dir.join(folder)).map_err(|error| self.unwritable(error))?;
         }
+        self.write("config", "[core]\n\trepositoryFormatVersion = 0\n\tsharedRepository = 0600\n")?;
         self.write("HEAD", "ref: refs/heads/unused\n")
     }
 
@@ -193,7 +197,7 @@ impl<'a> Cache<'a> {
     /// Makes a fetch and a push take turns.
     fn lock(&self) -> Result<File, SourceError> {
         let folder = self.context.cache_dir;
-        let locked = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+        let locked = private_folder(folder).and_then(|()| File::open(folder));
         locked.and_then(|folder| folder.lock().map(|()| folder)).map_err(|error| self.unwritable(error))
     }
 
@@ -203,7 +207,8 @@ impl<'a> Cache<'a> {
 
     fn write(&self, file: &str, text: &str) -> Result<(), SourceError> {
         let path = self.dir.join(file);
-        let written = fs::create_dir_all(path.parent().unwrap_or(&self.dir)).and_then(|()| fs::write(&path, text));
+        let written = private_folder(path.parent().unwrap_or(&self.dir))
+            .and_then(|()| private_file().truncate(true).open(&path)?.write_all(text.as_bytes()));
         written.map_err(|error| self.unwritable(error))
     }
 

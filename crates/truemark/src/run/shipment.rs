@@ -73,6 +73,7 @@ fn sort_out(mut entries: Vec<(String, Entry)>, old_gaps: &[Gap], filter: &Filter
     while let Some((path, entry)) = entries.next() {
         let is_taken = match entry {
             Entry::Unlisted(_) => path.is_empty() || filter.enters(&path),
+            Entry::Removed => true,
             _ => filter.admits(&path),
         };
         if !is_taken || entries.peek().is_some_and(|(next, _)| *next == path) {
