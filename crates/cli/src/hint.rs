@@ -43,6 +43,7 @@ pub fn for_code(code: &str, subject: &Subject) -> Option<String> {
         ),
         "upstream_unknown" => format!("run `truemark sync {name}` first"),
         "withheld" => format!("renew the token, then run `truemark sync {name}`"),
+        "expired" => format!("`truemark sync {name}` confirms it, and `truemark purge {name}` erases it"),
         "freed" => "the event is still in the log, but the bytes are only in an earlier backup".into(),
         "content_lost" => format!("`truemark verify {name} --repair` fetches again what the source still has"),
         "damaged" => {

@@ -45,7 +45,7 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error.code() {
             "invalid_name" | "invalid_path" | "invalid_input" => StatusCode::BAD_REQUEST,
-            "withheld" => StatusCode::FORBIDDEN,
+            "withheld" | "expired" => StatusCode::FORBIDDEN,
             "no_such_partition" | "no_such_node" => StatusCode::NOT_FOUND,
             "path_clash" | "protected" | "no_local_change" | "merge_conflict" | "upstream_unknown" | "stale" => {
                 StatusCode::CONFLICT

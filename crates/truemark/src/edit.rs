@@ -103,12 +103,10 @@ impl Supervisor {
 
     /// Squares a local change with the version that upstream last shipped. A merge that is not clean changes nothing.
     pub async fn resolve(&self, name: &str, path: &str, how: Resolution, author: Author) -> Result<Written> {
+        self.engine.live(name)?.check_upstream_readable()?;
         let resolve = move |transaction: &Transaction<'_>, path: &NodePath| {
             let (state, store) = (transaction.state(), transaction.store);
             let change = state.local.get(path).ok_or_else(|| Refusal::NoLocalChange(path.clone()))?;
-            if state.withheld {
-                return Err(Error::Withheld(transaction.name.clone()));
-            }
             let shipped = shipped_version(store, state, path)?;
             let version = match how {
                 Resolution::Ours => change.version,

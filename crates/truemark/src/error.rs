@@ -63,6 +63,9 @@ pub enum Error {
     /// The source withdrew its authorisation.
     #[error("`{0}` is withheld, because its source no longer authorises us")]
     Withheld(PartitionName),
+    /// No run has confirmed upstream's content for as long as it may be retained.
+    #[error("no run has confirmed `{0}` for as long as it may be retained")]
+    Expired(PartitionName),
     /// The version's bytes were freed on purpose.
     #[error("this version of `{path}` was freed by `{by}`")]
     Freed {
@@ -123,6 +126,7 @@ impl Error {
             Self::MergeConflict { .. } => "merge_conflict",
             Self::UpstreamUnknown { .. } => "upstream_unknown",
             Self::Withheld(_) => "withheld",
+            Self::Expired(_) => "expired",
             Self::Freed { .. } => "freed",
             Self::ContentLost(_)
             | Self::Refused(Refusal::Page(_))

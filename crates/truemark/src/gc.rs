@@ -119,15 +119,20 @@ fn purge_event(transaction: &Transaction<'_>) -> Result<Event> {
 pub(crate) fn expire(partition: &Arc<Partition>) -> Result<Option<Duration>> {
     let current = partition.current();
     let Some(retain) = current.state.settings.as_ref().and_then(|settings| settings.retain) else { return Ok(None) };
-    let Some(confirmed) = notes::CONFIRMED.get(&partition.engine.store, &partition.name)? else {
+    let Some((confirmed, age)) = unconfirmed_for(partition)? else {
         if current.state.upstream.is_some() {
             partition.transact_blocking(|transaction| transaction.note(&notes::CONFIRMED, Some(Timestamp::now())))?;
         }
         return Ok(current.state.upstream.is_some().then_some(retain));
     };
-    let age = Duration::try_from(Timestamp::now().duration_since(confirmed)).unwrap_or_default();
     match retain.checked_sub(age) {
         None => purge(partition, Some(confirmed)).map(|_| None),
         left => Ok(left),
     }
+}
+
+/// When a run last confirmed the partition's content, and how long ago that is.
+pub(crate) fn unconfirmed_for(partition: &Partition) -> Result<Option<(Timestamp, Duration)>> {
+    let confirmed = notes::CONFIRMED.get(&partition.engine.store, &partition.name)?;
+    Ok(confirmed.map(|at| (at, Timestamp::now().duration_since(at).try_into().unwrap_or_default())))
 }

@@ -157,12 +157,12 @@ impl View {
         Node { local: self.state().local.contains_key(&path), path, kind, size, hash }
     }
 
-    /// While the partition is withheld, only what was written here may be read, at any point.
+    /// While upstream's content is refused, only what was written here may be read, at any point.
     pub(crate) fn check_readable(&self, path: Option<&NodePath>) -> Result<()> {
-        if self.partition.is_withheld() && !path.is_some_and(|path| self.is_written_here(path)) {
-            return Err(Error::Withheld(self.name().clone()));
+        match self.partition.check_upstream_readable() {
+            Err(_) if path.is_some_and(|path| self.is_written_here(path)) => Ok(()),
+            checked => checked,
         }
-        Ok(())
     }
 
     fn is_written_here(&self, path: &NodePath) -> bool {

@@ -260,3 +260,20 @@ async fn a_token_that_a_source_lets_slip_reaches_neither_the_report_nor_the_log(
     assert_eq!(store.run().await.reason.unwrap(), "bad token ***");
     assert!(!format!("{:?}", store.events(0).await).contains(token));
 }
+
+#[tokio::test]
+async fn content_past_its_retention_is_refused_before_anything_has_purged_it() {
+    let store = Fixture::shipping(&[("a", "1")]).await;
+    store.edit("mine", "kept").await;
+    let retain = |nanos| SettingsChange {
+        retain: Some(Some(std::time::Duration::from_nanos(nanos))),
+        ..SettingsChange::default()
+    };
+    store.change(retain(u64::from(u32::MAX) * 1000)).await;
+    store.run().await;
+    assert_eq!(store.text("a"), "1");
+    store.change(retain(1)).await;
+    assert_eq!((store.docs().read("a").unwrap_err().code(), store.text("mine")), ("expired", "kept".into()));
+    store.reconcile().await.unwrap();
+    assert_eq!(store.files(), files(&[("mine", "kept")]));
+}

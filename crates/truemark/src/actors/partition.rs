@@ -18,7 +18,7 @@ use super::{
     schedule::crash_pause,
     transaction::Decision,
 };
-use crate::{Activity, Error, Report, Result, SyncOptions, engine::Engine, limits};
+use crate::{Activity, Error, Report, Result, SyncOptions, engine::Engine, gc, limits};
 
 /// A partition as its last commit left it.
 #[derive(Clone)]
@@ -92,8 +92,19 @@ impl Partition {
         self.current.borrow().clone()
     }
 
-    pub fn is_withheld(&self) -> bool {
-        self.current.borrow().state.withheld
+    /// Refuses while upstream's content is withheld, or is past its retention and only waits for its purge.
+    pub fn check_upstream_readable(&self) -> Result<()> {
+        let (withheld, retain) = {
+            let state = &self.current.borrow().state;
+            (state.withheld, state.settings.as_ref().and_then(|settings| settings.retain))
+        };
+        match retain {
+            _ if withheld => Err(Error::Withheld(self.name.clone())),
+            Some(retain) if gc::unconfirmed_for(self)?.is_some_and(|(_, age)| age > retain) => {
+                Err(Error::Expired(self.name.clone()))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn watch(&self) -> watch::Receiver<Arc<Current>> {
