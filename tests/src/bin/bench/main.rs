@@ -1,6 +1,7 @@
 //! Runs Truemark and each installed peer side by side on seeded inputs, checks that they ended with the same content,
 //! and prints the ratios as Markdown. `docs/performance.md` has the method and the current table.
 
+mod feed;
 mod fleet;
 mod folder;
 mod git;
@@ -25,6 +26,7 @@ type Suite = fn(&Bench, &mut Table);
 const SUITES: &[(&str, Suite)] = &[
     ("folder", folder::run),
     ("git", git::run),
+    ("feed", feed::run),
     ("library", library::run),
     ("fleet", fleet::run),
     ("growth", growth::run),
