@@ -15,6 +15,7 @@ use super::{
     packs::pack_files,
     program::Program,
     reference::{Target, as_commit_id},
+    remote::file_path,
 };
 use crate::{
     Context, SourceError,
@@ -29,6 +30,9 @@ const REVIEW_REF: &str = "refs/truemark/review";
 const PIECES: usize = 40;
 /// How many commits are fetched to tell how a branch for review relates to the one that is followed.
 const REVIEW_DEPTH: usize = 100;
+/// The serving side of a `file://` fetch. With no network between, a smaller pack is not worth the time or memory.
+const UPLOAD_NEARBY: &str = "--upload-pack=git -c pack.window=0 -c pack.compression=1 \
+    -c core.bigFileThreshold=4m -c core.packedGitWindowSize=8m -c core.packedGitLimit=64m upload-pack";
 
 pub(super) struct Cache<'a> {
     context: &'a Context<'a>,
@@ -131,6 +135,7 @@ impl<'a> Cache<'a> {
     fn run_fetch(&self, depth: usize, refspecs: &[String]) -> Result<(), Fault> {
         let mut git = self.git()?;
         git.args(["fetch", "--progress", "--no-tags", "--no-recurse-submodules", &format!("--depth={depth}")]);
+        git.args(file_path(self.context).map(|_| UPLOAD_NEARBY));
         git.args(["--no-write-fetch-head", "--", &self.context.settings.source]).args(refspecs);
         git.run().map(drop)
     }

@@ -1,14 +1,23 @@
 //! The refs that a remote advertises.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use gix::{ObjectId, hash::Prefix};
+use url::Url;
 
 use super::{
     program::Program,
     reference::{self, BRANCHES, HEAD, Refs, TAGS, Target},
 };
 use crate::{Context, SourceError};
+
+/// Where the repository is, if the source is a `file://` URL.
+pub(super) fn file_path(context: &Context<'_>) -> Option<PathBuf> {
+    Url::parse(&context.settings.source).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+}
 
 pub(super) struct Advertised {
     refs: BTreeMap<String, Target>,

@@ -6,11 +6,10 @@ mod review;
 mod screen;
 mod trees;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gix::ObjectId;
 use truemark_core::{FailedNode, Follow};
-use url::Url;
 
 use self::{review::Review, screen::Change, trees::Trees};
 use super::{
@@ -19,6 +18,7 @@ use super::{
     local::Local,
     origin::Origin,
     reference::{BRANCHES, TAGS, Target, as_commit_id},
+    remote::file_path,
 };
 use crate::{Context, Push, Pushed, SourceError};
 
@@ -107,10 +107,6 @@ fn full_branch_name(name: &str) -> Result<String, SourceError> {
         )));
     }
     Ok(full)
-}
-
-fn file_path(context: &Context<'_>) -> Option<PathBuf> {
-    Url::parse(&context.settings.source).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
 }
 
 struct Delivery<'a> {
