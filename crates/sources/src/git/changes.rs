@@ -82,20 +82,20 @@ impl Walk<'_> {
     fn path(&mut self, path: String, before: Option<EntryRef<'_>>, after: Option<EntryRef<'_>>) -> Result<(), Fault> {
         let [before, after] = [before, after].map(|entry| self.item(&path, entry?));
         let folder = |item: &Option<Item>| if let Some(Item::Folder(id)) = item { Some(*id) } else { None };
-        if folder(&before).or(folder(&after)).is_some() {
-            self.folder(&format!("{path}/"), folder(&before), folder(&after))?;
-        }
+        let (old_folder, new_folder) = (folder(&before), folder(&after));
+        let prefix = old_folder.or(new_folder).map(|_| format!("{path}/"));
         let entry = match (before, after) {
             (_, Some(Item::Blob(kind, id))) => {
                 self.found.blobs.push(Blob { id, kind, position: self.found.entries.len() });
-                Entry::unreadable("")
+                Some(Entry::unreadable("it was not read"))
             }
-            (_, Some(Item::Gap(entry))) => entry,
-            (Some(Item::Blob(..) | Item::Gap(_)), _) => Entry::Removed,
-            _ => return Ok(()),
+            (_, Some(Item::Gap(entry))) => Some(entry),
+            (Some(Item::Blob(..) | Item::Gap(_)), _) => Some(Entry::Removed),
+            _ => None,
         };
-        self.found.entries.push((path, entry));
-        Ok(())
+        self.found.entries.extend(entry.map(|entry| (path, entry)));
+        // Last, so that a folder that cannot be listed has the last word on its path.
+        prefix.map_or(Ok(()), |prefix| self.folder(&prefix, old_folder, new_folder))
     }
 
     /// Nothing, if the rules leave it out.

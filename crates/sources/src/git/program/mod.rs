@@ -117,7 +117,7 @@ impl<'a> Program<'a> {
 
 /// Through a credential helper, since git asks that only about its own origin. An extra header follows redirects.
 fn offer_token(command: &mut Command, url: &Url, token: &Token) -> Result<(), SourceError> {
-    let secret = token.expose().trim();
+    let secret = token.expose();
     if secret.contains(char::is_control) {
         return Err(SourceError::invalid(
             "the token has a line break in it; check the variable that `--token-env` names",
