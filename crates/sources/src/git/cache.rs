@@ -129,7 +129,9 @@ impl<'a> Cache<'a> {
 
     /// Brings in the recent history of both commits.
     pub fn fetch_for_review(&self, synced: ObjectId, tip: ObjectId) -> Result<(), Fault> {
-        self.run_fetch(REVIEW_DEPTH, &[format!("+{synced}:{HEAD_REF}"), format!("+{tip}:{REVIEW_REF}")])
+        // Each is also asked for with no ref to update, since git does not deepen a ref that is up to date.
+        let refspecs = |id: ObjectId, name| [id.to_string(), format!("+{id}:{name}")];
+        self.run_fetch(REVIEW_DEPTH, &[refspecs(synced, HEAD_REF), refspecs(tip, REVIEW_REF)].concat())
     }
 
     fn run_fetch(&self, depth: usize, refspecs: &[String]) -> Result<(), Fault> {

@@ -43,8 +43,7 @@ const CAUSES: [(&str, FailureKind, &str); 14] = [
 
 /// A failure with no known cause may be the cache's.
 pub(super) fn explain(errors: &str, token: Option<&Token>) -> Fault {
-    let errors =
-        token.map_or_else(|| errors.to_owned(), |token| token.redact(errors));
+    let errors = token.map_or_else(|| errors.to_owned(), |token| token.redact(errors));
     let is_noise = |line: &str| {
         let line = line.strip_prefix("remote:").unwrap_or(line).trim_start();
         line.is_empty() || line.contains("% (") || NOISE.iter().any(|start| line.starts_with(start))
