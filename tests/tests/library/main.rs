@@ -3,6 +3,11 @@
 mod audit;
 mod feed;
 mod folders;
+mod git_cache;
+mod git_fetch;
+mod git_push;
+mod git_support;
+mod git_transport;
 mod hooks;
 mod protection;
 mod reconciler;
