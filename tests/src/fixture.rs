@@ -11,7 +11,7 @@ use truemark::{
     Author, Builder, LogEntry, Report, Settings, SettingsChange, Supervisor, SyncOptions, VerifyOptions, View,
 };
 
-use crate::{Files, Scripted};
+use crate::{Database, Files, Scripted};
 
 /// The person in most tests.
 pub fn ada() -> Author {
@@ -32,9 +32,13 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 /// A supervisor on a temporary store, to which it dereferences. Its own methods are about the partition `docs`.
 ///
 /// `source` is registered as `host:scripted`. There is no background work unless a test turns it on.
+///
+/// Where the environment names a PostgreSQL server, it is a replica of a new [`Database`] there.
 pub struct Fixture {
     /// The scripted source.
     pub source: Scripted,
+    /// The database that it is a replica of, if any.
+    pub database: Option<Database>,
     supervisor: Supervisor,
     configure: Arc<dyn Fn(Builder) -> Builder + Send + Sync>,
     dir: TempDir,
@@ -48,9 +52,18 @@ impl Fixture {
 
     /// An empty store with these options.
     pub async fn configured(configure: impl Fn(Builder) -> Builder + Send + Sync + 'static) -> Self {
-        let (dir, source) = (TempDir::new().unwrap(), Scripted::default());
-        let supervisor = open(&dir.path().join("store"), &source, &configure).await;
-        Self { source, supervisor, configure: Arc::new(configure), dir }
+        Self::on(Database::if_named(), Scripted::default(), configure).await
+    }
+
+    /// A new store that is a replica of `database`, or with none its own authority.
+    pub async fn on(
+        database: Option<Database>,
+        source: Scripted,
+        configure: impl Fn(Builder) -> Builder + Send + Sync + 'static,
+    ) -> Self {
+        let dir = TempDir::new().unwrap();
+        let supervisor = open(&dir.path().join("store"), database.as_ref(), &source, &configure).await;
+        Self { source, database, supervisor, configure: Arc::new(configure), dir }
     }
 
     /// A store in which `docs` has been imported with `settings`.
@@ -102,7 +115,7 @@ impl Fixture {
     pub async fn while_stopped(&mut self, meddle: impl FnOnce(&Path)) {
         self.supervisor.shutdown().await;
         meddle(&self.store());
-        self.supervisor = open(&self.store(), &self.source, &*self.configure).await;
+        self.supervisor = open(&self.store(), self.database.as_ref(), &self.source, &*self.configure).await;
     }
 
     /// Syncs.
@@ -174,8 +187,14 @@ impl Fixture {
     }
 }
 
-async fn open(store: &Path, source: &Scripted, configure: &(dyn Fn(Builder) -> Builder + Send + Sync)) -> Supervisor {
-    configure(Supervisor::builder(store).background(false).source("scripted", source.clone())).open().await.unwrap()
+async fn open(
+    store: &Path,
+    database: Option<&Database>,
+    source: &Scripted,
+    configure: &(dyn Fn(Builder) -> Builder + Send + Sync),
+) -> Supervisor {
+    let builder = Supervisor::builder(store).background(false).source("scripted", source.clone());
+    configure(database.iter().fold(builder, |builder, database| builder.postgres(&database.url))).open().await.unwrap()
 }
 
 impl Deref for Fixture {

@@ -51,7 +51,8 @@ pub fn for_code(code: &str, subject: &Subject) -> Option<String> {
         }
         "not_empty" => "export into a new or empty folder".into(),
         "stale" | "overloaded" => "run the command again".into(),
-        "shut_down" => format!("`truemark log {name}` shows whether it took effect"),
+        "database_down" => "nothing was written; run the command again when PostgreSQL is back".into(),
+        "shut_down" | "outcome_unknown" => format!("`truemark log {name}` shows whether it took effect"),
         _ => return None,
     })
 }

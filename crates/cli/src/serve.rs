@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use truemark::{Error, Result, Supervisor};
+use truemark::{Error, Result};
 use truemark_server::{Service, Token};
 
 use crate::{args::Global, exit::Exit, hint::Subject, print, session};
@@ -33,7 +33,7 @@ async fn serve(global: &Global, listen: &str) -> Result<()> {
     let cannot_listen = || failed_to(format!("listen on `{listen}` (give `--listen` a free address and port)"));
     let listener = truemark_server::listen(listen).await.map_err(cannot_listen())?;
     let address = listener.local_addr().map_err(cannot_listen())?;
-    let supervisor = Supervisor::builder(&global.store).wait(global.wait).open().await?;
+    let supervisor = global.builder().open().await?;
     let stop = stop_signal().map_err(failed_to("watch for signals"))?;
 
     let token_file = Token::file_in(supervisor.dir());

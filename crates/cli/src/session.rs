@@ -14,7 +14,7 @@ use std::{
 
 use tempfile::{NamedTempFile, SpooledTempFile};
 use truemark::{
-    Error, Supervisor,
+    Error,
     command::{Command, Connection, Fault, Output},
 };
 
@@ -84,7 +84,7 @@ impl Session<'_> {
         let is_following = matches!(command, Command::History { follow: true, .. });
 
         let indicator = Indicator::start();
-        let builder = Supervisor::builder(&self.global.store).create(command.creates_store()).wait(self.global.wait);
+        let builder = self.global.builder().create(command.creates_store());
         let connection =
             Connection::open(builder.on_progress(indicator.on_progress()), || indicator.say("waiting for the store"))?;
         indicator.say("working");

@@ -43,6 +43,9 @@ pub struct Settings {
     /// How long upstream's content is kept after the last run that confirmed it.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<BTreeMap<String, u64>>))]
     pub retain: Option<Duration>,
+    /// Whether every replica has the same files at the source's path, so that any of them may read it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
 }
 
 /// Which nodes a run prunes when upstream lacks them. A local change is never one.
@@ -115,6 +118,7 @@ impl Settings {
             profile: None,
             filters: BTreeMap::new(),
             retain: None,
+            shared: false,
         }
     }
 
@@ -139,6 +143,12 @@ impl Settings {
         } else {
             SourceKind::Folder(source)
         }
+    }
+
+    /// Whether only one machine can read the source.
+    pub fn is_on_one_machine(&self) -> bool {
+        let is_path = matches!(self.kind(), SourceKind::Folder(_) | SourceKind::LocalGit(_));
+        !self.shared && (is_path || self.source.starts_with("file:"))
     }
 
     /// Whether a path means the same upstream file under both settings.

@@ -50,11 +50,12 @@ impl From<Error> for ApiError {
             "path_clash" | "protected" | "no_local_change" | "merge_conflict" | "upstream_unknown" | "stale" => {
                 StatusCode::CONFLICT
             }
+            "not_owner" => StatusCode::MISDIRECTED_REQUEST,
             "freed" => StatusCode::GONE,
             "precondition_failed" => StatusCode::PRECONDITION_FAILED,
             "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
             "source" => StatusCode::BAD_GATEWAY,
-            "overloaded" | "shut_down" | "store_busy" => StatusCode::SERVICE_UNAVAILABLE,
+            "overloaded" | "shut_down" | "store_busy" | "database_down" => StatusCode::SERVICE_UNAVAILABLE,
             _ => {
                 tracing::error!(%error, "a request failed");
                 StatusCode::INTERNAL_SERVER_ERROR

@@ -42,6 +42,11 @@ impl Commit {
         Self { epoch: Some(epoch), ..Self::default() }
     }
 
+    /// The epoch that it relies on, if it refers to content.
+    pub fn epoch(&self) -> Option<u64> {
+        self.epoch
+    }
+
     /// Adds records to a log. A commit takes one append for each partition.
     pub fn append(&mut self, append: Append<'_>, store: &Store) -> Result<()> {
         let Append { partition, after, records, state } = append;
@@ -57,6 +62,21 @@ impl Commit {
     /// Sets or removes a record beside the partition's log. Losing one must never lose more than time.
     pub fn note(&mut self, partition: &PartitionName, name: &str, value: Option<&impl Serialize>) {
         self.writes.push((key::note(partition, name), value.map(encode)));
+    }
+
+    /// What a note will be once this commit is applied to `store`.
+    pub fn noted<T: DeserializeOwned>(
+        &self,
+        store: &Store,
+        partition: &PartitionName,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let key = key::note(partition, name);
+        let Some((_, value)) = self.writes.iter().rfind(|(written, _)| *written == key) else {
+            return store.note(partition, name);
+        };
+        let decoded = value.as_deref().map(rmp_serde::from_slice).transpose();
+        decoded.map_err(|error| StoreError::Damaged(format!("the note `{name}` cannot be read: {error}")))
     }
 }
 
@@ -134,6 +154,21 @@ impl Store {
     /// A record that [`Commit::note`] set.
     pub fn note<T: DeserializeOwned>(&self, partition: &PartitionName, name: &str) -> Result<Option<T>> {
         self.db.get(&key::note(partition, name))
+    }
+
+    /// Marks the store as a cache of something else, with a record of what it follows.
+    pub fn follow(&self, record: &impl Serialize) -> Result<()> {
+        self.commit(Commit { writes: vec![(key::FOLLOWS.to_vec(), Some(encode(record)))], ..Commit::default() })
+    }
+
+    /// The record that [`Store::follow`] set.
+    pub fn follows<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.db.get(key::FOLLOWS)
+    }
+
+    /// Whether the store follows something else, and so must not start history of its own.
+    pub fn is_cache(&self) -> Result<bool> {
+        Ok(self.follows::<serde::de::IgnoredAny>()?.is_some())
     }
 
     /// Frees all content but what `find_live` returns, and tells how many bytes of packs that was. Commits wait

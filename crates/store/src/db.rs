@@ -186,6 +186,7 @@ pub(crate) mod key {
     pub const NOTES: u8 = b'n';
     pub const SNAPSHOTS: u8 = b's';
     pub const LEDGER: &[u8] = b"packs";
+    pub const FOLLOWS: &[u8] = b"follows";
     pub const DAMAGE: &[u8] = b"damage";
 
     pub fn of(kind: u8, partition: &PartitionName) -> Vec<u8> {

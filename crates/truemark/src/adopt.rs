@@ -45,7 +45,7 @@ impl Supervisor {
         lines: impl Read + Send + 'static,
         system_authors: &[&str],
     ) -> Result<Adopted> {
-        let partition = self.engine.live(name)?;
+        let partition = self.find_live(name).await?;
         let system_authors: Vec<_> = system_authors.iter().map(ToString::to_string).collect();
         self.engine.blocking(move |_| adopt(&partition, lines, &system_authors)).await
     }

@@ -47,6 +47,7 @@ enum Item {
 impl Supervisor {
     /// Writes an archive of every partition, with its history. The store stays in use meanwhile.
     pub async fn backup(&self, writer: impl Write + Send + 'static) -> Result<Archived> {
+        self.catch_up(None).await?;
         self.engine.blocking(|engine| backup(engine, writer)).await
     }
 
@@ -176,7 +177,8 @@ pub(crate) fn load(engine: &Arc<Engine>, reader: impl Read) -> Result<Archived> 
         // The archive may lack content that was lost, so the first run looks before it skips.
         notes::CHECKED.set(&mut commit, store, name, (archived.missing > 0).then_some(u64::MAX))?;
     }
-    store.commit(commit).map_err(Error::from).map_err(|error| if error.is_stale() { not_empty() } else { error })?;
+    let loaded = engine.authority.load(engine, &logs, commit, archived.missing == 0);
+    loaded.map_err(|error| if error.is_stale() { not_empty() } else { error })?;
     for name in logs.keys() {
         engine.any(name)?.rebuild()?;
         engine.tend(name);

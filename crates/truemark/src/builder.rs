@@ -8,7 +8,7 @@ use std::{
 use truemark_core::{Kind, NodePath, PartitionName};
 use truemark_sources::Source;
 
-use crate::{Result, Supervisor};
+use crate::{Result, Supervisor, authority::Connector};
 
 type Validate = dyn Fn(&Candidate<'_>) -> Result<(), String> + Send + Sync;
 type Veto = dyn Fn(&PartitionName, &NodePath) -> Option<String> + Send + Sync;
@@ -29,6 +29,11 @@ pub struct Builder {
     pub(crate) validator: Option<(String, Arc<Validate>)>,
     pub(crate) veto: Option<Arc<Veto>>,
     pub(crate) on_progress: Option<Arc<OnProgress>>,
+    pub(crate) database: Option<Arc<dyn Connector>>,
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    pub(crate) replica_name: Option<String>,
+    /// A replica that ends with its command has no need to listen to the others.
+    pub(crate) for_one_command: bool,
 }
 
 /// One of upstream's nodes, before it lands.
@@ -71,6 +76,9 @@ impl Builder {
             validator: None,
             veto: None,
             on_progress: None,
+            database: None,
+            replica_name: None,
+            for_one_command: false,
         }
     }
 

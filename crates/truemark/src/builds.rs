@@ -40,7 +40,7 @@ impl Supervisor {
         if build.commit.is_empty() || build.commit.len() > COMMIT_BYTES {
             return Err(Error::invalid(format!("a build's commit must have 1 to {COMMIT_BYTES} bytes")));
         }
-        let partition = self.engine.live(name)?;
+        let partition = self.find_live(name).await?;
         let _turn = partition.builds.lock().await;
         let queued = partition.clone();
         let queue = partition.transact(move |transaction| {
@@ -58,7 +58,7 @@ impl Supervisor {
     /// [`Supervisor::queue_build`], and then asks the source at once. Returns whether the build's commit became the
     /// latest green one. It does not sync.
     pub async fn note_build(&self, name: &str, build: Build) -> Result<bool> {
-        let (partition, commit) = (self.engine.live(name)?, build.commit.clone());
+        let (partition, commit) = (self.find_live(name).await?, build.commit.clone());
         let is_green = |state: &State| state.green.as_ref().is_some_and(|green| green.commit == commit);
         let was_green = is_green(&partition.current().state);
         self.queue_build(name, build).await?;

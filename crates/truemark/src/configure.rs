@@ -39,6 +39,7 @@ pub struct SettingsChange {
     pub filters: Option<BTreeMap<String, String>>,
     #[serde(with = "clearable")]
     pub retain: Option<Option<Duration>>,
+    pub shared: Option<bool>,
 }
 
 /// Encodes "keep", "clear" and "set" as a list of no value, a null, or the value. Nested options would lose one.
@@ -75,6 +76,7 @@ impl SettingsChange {
             profile: change.profile.unwrap_or(old_copy.profile),
             filters: change.filters.unwrap_or(old_copy.filters),
             retain: change.retain.unwrap_or(old.retain),
+            shared: change.shared.unwrap_or(old.shared),
         };
         new.token_env = change.token_env.unwrap_or(old_copy.token_env.filter(|_| same_origin(old, &new)));
         new
@@ -168,13 +170,18 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Changes a partition's settings, and returns them all. It does not sync.
+    /// Changes a partition's settings, and returns them all. It does not sync. A replica that names a folder as the
+    /// source becomes the one that reads it.
     pub async fn set(&self, name: &str, change: SettingsChange) -> Result<Settings> {
-        let (partition, change) = (self.engine.live(name)?, change.located()?);
+        let (partition, change) = (self.find_live(name).await?, change.located()?);
+        let replica = self.engine.authority.replica_name().map(str::to_owned);
         let configure = partition.transact(move |transaction| {
             let old = transaction.settings()?;
             let new = checked(change.applied_to(&old))?;
             transaction.append_any((new != *old).then(|| Event::Configured { settings: Box::new(new.clone()) }));
+            if let Some(replica) = replica.as_ref().filter(|_| change.source.is_some()) {
+                transaction.note(&notes::OWNER, new.is_on_one_machine().then(|| replica.clone()))?;
+            }
             if !same_origin(&old, &new) {
                 transaction.note(&notes::WAIT, None)?;
             }
@@ -187,7 +194,7 @@ impl Supervisor {
 
     /// Retires a partition and keeps its log. Without `force`, not while it has local changes.
     pub async fn remove(&self, name: &str, force: bool) -> Result<()> {
-        let partition = self.engine.live(name)?;
+        let partition = self.find_live(name).await?;
         let retire = partition.transact(move |transaction| {
             transaction.settings()?;
             transaction.append(decide::remove(transaction.state(), force)?);

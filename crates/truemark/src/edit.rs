@@ -60,7 +60,7 @@ impl Supervisor {
         if bytes.len() > CHUNK_BYTES {
             return self.put_stream(name, path, std::io::Cursor::new(bytes), options).await;
         }
-        let (partition, path) = (self.engine.live(name)?, NodePath::new(path)?);
+        let (partition, path) = (self.find_live(name).await?, NodePath::new(path)?);
         let write = move |transaction: &mut Transaction<'_>| {
             write(transaction, &path, &options, bytes.len() as u64, |store| Ok(store.put(&bytes)?))
         };
@@ -75,7 +75,7 @@ impl Supervisor {
         reader: impl Read + Send + 'static,
         options: impl Into<PutOptions>,
     ) -> Result<Written> {
-        let (partition, path, options) = (self.engine.live(name)?, NodePath::new(path)?, options.into());
+        let (partition, path, options) = (self.find_live(name).await?, NodePath::new(path)?, options.into());
         self.engine.blocking(move |_| put_blocking(&partition, path, reader, options)).await
     }
 
@@ -135,7 +135,7 @@ impl Supervisor {
         path: &str,
         decide: impl Fn(&State, &NodePath) -> Result<Option<Event>, Refusal> + Send + 'static,
     ) -> Result<()> {
-        let (partition, path) = (self.engine.live(name)?, NodePath::new(path.strip_suffix('/').unwrap_or(path))?);
+        let (partition, path) = (self.find_live(name).await?, NodePath::new(path.strip_suffix('/').unwrap_or(path))?);
         let change = move |transaction: &mut Transaction<'_>| {
             transaction.settings()?;
             transaction.append_any(decide(transaction.state(), &path)?);
@@ -150,7 +150,7 @@ impl Supervisor {
         path: &str,
         decide: impl Fn(&Transaction<'_>, &NodePath) -> Result<Event> + Send + 'static,
     ) -> Result<Written> {
-        let (partition, path) = (self.engine.live(name)?, NodePath::new(path)?);
+        let (partition, path) = (self.find_live(name).await?, NodePath::new(path)?);
         let edit = move |transaction: &mut Transaction<'_>| {
             transaction.settings()?;
             Ok(record(decide(transaction, &path)?, transaction))

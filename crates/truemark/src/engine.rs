@@ -21,6 +21,7 @@ use truemark_store::{Store, StoreError};
 use crate::{
     Builder, Error, Result,
     actors::{Partition, Reconciler, Tend},
+    authority::{self, Authority},
     tally::Tallies,
 };
 
@@ -50,6 +51,7 @@ pub enum Activity {
 
 pub(crate) struct Engine {
     pub store: Arc<Store>,
+    pub authority: Box<dyn Authority>,
     pub config: Builder,
     pub arbiter: ArbiterHandle,
     pub reconciler: OnceLock<Addr<Reconciler>>,
@@ -73,14 +75,14 @@ impl Engine {
     /// Opens the store on a new thread, which then runs the actors: actix cannot share the host's runtime.
     pub async fn start(config: Builder) -> Result<Arc<Self>> {
         let (started, engine) = oneshot::channel();
-        let run_actors = move || match retry_while_busy(config.wait, || Ok(Store::open(&config.dir, config.create)?)) {
+        let run_actors = move || match open(&config) {
             Err(error) => drop(started.send(Err(error))),
-            Ok(store) => match tokio::runtime::Builder::new_current_thread().enable_time().build() {
+            Ok((store, authority)) => match tokio::runtime::Builder::new_current_thread().enable_time().build() {
                 Err(error) => drop(started.send(Err(Error::io("start the actors", error)))),
                 Ok(runtime) => {
                     let runtime = std::cell::Cell::new(Some(runtime));
                     let system = System::with_tokio_rt(|| runtime.take().expect("actix asks for one runtime"));
-                    let engine = system.block_on(async { Self::new(store, config) });
+                    let engine = system.block_on(async { Self::new(store, authority, config) });
                     // If the caller has gone, the engine is dropped here and there is nothing to run.
                     if started.send(Ok(engine)).is_ok() {
                         drop(system.run());
@@ -92,9 +94,10 @@ impl Engine {
         engine.await.map_err(|_| Error::Crashed("opening the store panicked".into()))?
     }
 
-    fn new(store: Store, config: Builder) -> Arc<Self> {
+    fn new(store: Store, authority: Box<dyn Authority>, config: Builder) -> Arc<Self> {
         Arc::new(Self {
             store: Arc::new(store),
+            authority,
             arbiter: actix::Arbiter::current(),
             reconciler: OnceLock::new(),
             run_slots: Arc::new(Semaphore::new(config.concurrency)),
@@ -130,8 +133,7 @@ impl Engine {
 
     fn find(self: &Arc<Self>, name: &str, may_be_new: bool) -> Result<Arc<Partition>> {
         self.check_running()?;
-        let loaded = self.partitions.read().get(name).cloned();
-        let partition = match loaded {
+        let partition = match self.if_loaded(name) {
             Some(partition) => partition,
             None => {
                 let partition = Partition::load(self, PartitionName::new(name)?)?;
@@ -152,6 +154,11 @@ impl Engine {
         let mut names = self.store.partitions()?;
         names.retain(|name| !matches!(self.live(name), Err(Error::NoSuchPartition(_))));
         Ok(names)
+    }
+
+    /// The partition, if it is in memory.
+    pub fn if_loaded(&self, name: &str) -> Option<Arc<Partition>> {
+        self.partitions.read().get(name).cloned()
     }
 
     pub fn loaded(&self) -> Vec<Arc<Partition>> {
@@ -199,6 +206,7 @@ impl Engine {
         if let Some(stop_listening) = on_close.take() {
             stop_listening();
         }
+        self.authority.close();
         if discard_if_unused {
             self.store.close_or_discard()
         } else {
@@ -208,6 +216,13 @@ impl Engine {
         self.closed.send_replace(true);
         self.system.stop();
     }
+}
+
+fn open(config: &Builder) -> Result<(Store, Box<dyn Authority>)> {
+    let create = config.create || config.database.is_some();
+    let store = retry_while_busy(config.wait, || Ok(Store::open(&config.dir, create)?))?;
+    let authority = authority::open(config, &store).inspect_err(|_| store.close_or_discard())?;
+    Ok((store, authority))
 }
 
 /// Tries again while the store is busy, for at most `wait`.

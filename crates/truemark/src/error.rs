@@ -100,6 +100,29 @@ pub enum Error {
     /// A source, a hook or the partition panicked or hung. The partition was rebuilt from its log.
     #[error("{0}")]
     Crashed(String),
+    /// The replicas' database cannot be reached, and nothing was written.
+    #[error("{0}")]
+    DatabaseDown(String),
+    /// The database was lost during a commit, and did not come back in time to tell whether it landed.
+    #[error("{0}")]
+    OutcomeUnknown(String),
+    /// The database refused, or does not hold what it should.
+    #[error("{0}")]
+    Database(String),
+    /// The store does not belong with the database that was named, or with none. It was left as it is.
+    #[error("{0}")]
+    WrongStore(String),
+    /// The partition's source is on another replica's machine.
+    #[error(
+        "only the replica `{owner}` reads the source of `{partition}`; `truemark set {partition}` with `--source PATH` \
+         moves that here, and with `--shared` lets every replica read it"
+    )]
+    NotOwner {
+        /// Which.
+        partition: PartitionName,
+        /// The replica that has it.
+        owner: String,
+    },
     /// The supervisor has shut down.
     #[error("the supervisor has shut down")]
     ShutDown,
@@ -143,6 +166,11 @@ impl Error {
             Self::NotEmpty(_) => "not_empty",
             Self::Overloaded(_) => "overloaded",
             Self::Crashed(_) => "crashed",
+            Self::DatabaseDown(_) => "database_down",
+            Self::OutcomeUnknown(_) => "outcome_unknown",
+            Self::Database(_) => "database",
+            Self::WrongStore(_) => "wrong_store",
+            Self::NotOwner { .. } => "not_owner",
             Self::ShutDown | Self::Store(StoreError::Closed) => "shut_down",
         }
     }

@@ -27,6 +27,7 @@ impl Supervisor {
     ///
     /// Writes wait until it is done. Reads do not.
     pub async fn gc(&self, keep: Option<Duration>) -> Result<Collected> {
+        self.catch_up(None).await?;
         let collect = self.engine.blocking(move |engine| {
             if let Some(keep) = keep {
                 let cutoff = Timestamp::now().checked_sub(keep).unwrap_or(Timestamp::MIN);
@@ -40,6 +41,7 @@ impl Supervisor {
     /// Erases upstream's content, current and past, and the partition's caches. What people wrote stays, and so do
     /// bodies that another partition has too. The next run imports afresh.
     pub async fn purge(&self, name: &str) -> Result<Collected> {
+        self.catch_up(Some(name)).await?;
         let partition = self.engine.logged(name)?;
         self.engine.blocking(move |_| purge(&partition, None)).await
     }
@@ -62,9 +64,14 @@ fn trim(partition: &Arc<Partition>, cutoff: Timestamp) -> Result<()> {
     Ok(())
 }
 
-fn collect(engine: &Engine) -> Result<Collected> {
+fn collect(engine: &Arc<Engine>) -> Result<Collected> {
+    Ok(Collected { freed_bytes: engine.authority.collect(engine)? })
+}
+
+/// Frees what no log needs from the packs, and returns how many bytes that was.
+pub(crate) fn collect_store(engine: &Engine) -> Result<u64> {
     let (store, _alone) = (&*engine.store, engine.maintenance.write());
-    let freed_bytes = store.collect(|| {
+    store.collect(|| {
         // What is live must not be judged by an index that may be damaged.
         store.rebuild_index()?;
         let mut live = HashSet::new();
@@ -74,8 +81,7 @@ fn collect(engine: &Engine) -> Result<Collected> {
             live.extend(store.latest_snapshot(&name)?);
         }
         Ok::<_, Error>(live)
-    })?;
-    Ok(Collected { freed_bytes })
+    })
 }
 
 /// With `unconfirmed_since`, it is called off if a run has confirmed the content after that.

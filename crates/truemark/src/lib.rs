@@ -25,11 +25,13 @@
 //! - [`Settings`] say what a partition follows. A run answers with a [`Report`], and [`Status`] tells how things stand.
 //! - A [`View`] reads a partition, now or at an earlier [`Point`], and [`Supervisor::follow`] streams its events.
 //! - [`source`] is for a host that brings its own kind of source.
+//! - With the feature `postgres`, `Builder::postgres` makes this one of several replicas that share a database.
 //! - [`command`] runs the CLI's commands, in this process or in the one that holds the store.
 
 mod actors;
 mod adopt;
 mod audit;
+mod authority;
 mod backup;
 mod builder;
 mod builds;
@@ -46,6 +48,8 @@ mod notes;
 pub mod parse;
 mod push;
 mod reach;
+#[cfg(feature = "postgres")]
+mod replica;
 mod report;
 mod run;
 mod status;
@@ -55,6 +59,7 @@ mod view;
 
 pub use adopt::Adopted;
 pub use audit::{Explanation, FileDiff, LogEntry, NextRun, Origin, Problem, ProblemKind, Verification, VerifyOptions};
+pub use authority::{ReplicaStatus, Staleness};
 pub use backup::Archived;
 pub use builder::{Builder, Candidate, Progress};
 pub use configure::SettingsChange;

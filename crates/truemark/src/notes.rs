@@ -15,12 +15,14 @@ use crate::{Result, builds::Waiting};
 pub(crate) const CHECKED: Note<u64> = Note("checked", PhantomData);
 /// When a run last confirmed upstream's content.
 pub(crate) const CONFIRMED: Note<Timestamp> = Note("confirmed", PhantomData);
+/// The replica that reads a source which is on one machine.
+pub(crate) const OWNER: Note<String> = Note("owner", PhantomData);
 /// The pause that the source asked for.
 pub(crate) const WAIT: Note<Wait> = Note("wait", PhantomData);
 /// Green builds that no run has placed in the branch's history yet.
 pub(crate) const BUILDS: Note<Waiting> = Note("builds", PhantomData);
 
-pub(crate) struct Note<T>(&'static str, PhantomData<T>);
+pub(crate) struct Note<T>(pub &'static str, PhantomData<T>);
 
 impl<T: Serialize + DeserializeOwned + PartialEq> Note<T> {
     pub fn get(&self, store: &Store, partition: &PartitionName) -> Result<Option<T>> {

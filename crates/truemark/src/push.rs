@@ -53,7 +53,7 @@ impl Supervisor {
     ///
     /// The first sync also settles what an earlier push sent before it was cut short, so nothing is sent twice.
     pub async fn push(&self, name: &str, options: PushOptions) -> Result<PushReport> {
-        self.engine.live(name)?.with_source(move |partition| push(partition, &options)).await
+        self.find_live(name).await?.with_source(move |partition| push(partition, &options)).await
     }
 }
 

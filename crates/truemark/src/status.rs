@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use truemark_core::{Condition, FailureKind, Hash, NodePath, PartitionName, Settings, SourceKind, Undone, Verdict};
 
 use crate::{
-    Result, Supervisor,
+    ReplicaStatus, Result, Supervisor,
     actors::Partition,
     notes,
     run::{content_is_lost, undone_of},
@@ -58,6 +58,12 @@ pub struct Status {
     pub confirmed_at: Option<Timestamp>,
     /// The end of a pause that the server asked for, or that crashes earned.
     pub wait_until: Option<Timestamp>,
+    /// The one replica that reads the source, if it is on one machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// How the replica that answers stands to its database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<ReplicaStatus>,
     /// The settings.
     pub settings: Settings,
 }
@@ -76,12 +82,14 @@ pub struct MarkerStatus {
 impl Supervisor {
     /// How the partition stands.
     pub async fn status(&self, name: &str) -> Result<Status> {
+        self.catch_up(Some(name)).await?;
         let name = name.to_owned();
         self.engine.blocking(move |engine| status(&*engine.live(&name)?)).await
     }
 
     /// How each partition stands, in name order. One that cannot be read does not hide the others.
     pub async fn statuses(&self) -> Result<Vec<(PartitionName, Result<Status>)>> {
+        self.catch_up(None).await?;
         let all = self.engine.blocking(|engine| {
             let with_status =
                 |name: PartitionName| (name.clone(), engine.live(&name).and_then(|partition| status(&partition)));
@@ -132,6 +140,8 @@ fn status(partition: &Partition) -> Result<Status> {
         generation: state.upstream.as_ref().and_then(|upstream| upstream.revision.clone()).filter(|_| is_feed),
         confirmed_at: notes::CONFIRMED.get(store, name)?,
         wait_until: asked_wait.max(health.pause_left().and_then(|pause| now.checked_add(pause).ok())),
+        owner: partition.owner(),
+        replica: partition.engine.authority.status(),
         settings: Settings::clone(settings),
     })
 }

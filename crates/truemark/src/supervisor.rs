@@ -47,6 +47,9 @@ impl Supervisor {
     pub(crate) async fn start(config: Builder) -> Result<Self> {
         let engine = Engine::start(config).await?;
         let supervisor = Self { engine: engine.clone(), _owner: Some(Arc::new(Owner(engine.clone()))) };
+        if engine.authority.replica_name().is_some() {
+            engine.blocking(|engine| engine.authority.start(engine)).await?;
+        }
         if engine.config.socket {
             *engine.on_close.lock() = Some(listen(Self::internal(&engine))?);
         }
@@ -67,6 +70,7 @@ impl Supervisor {
 
     /// The partitions, in name order.
     pub async fn partitions(&self) -> Result<Vec<PartitionName>> {
+        self.catch_up(None).await?;
         self.engine.blocking(Engine::live_names).await
     }
 

@@ -64,6 +64,7 @@ impl Supervisor {
 
     /// The partition as it was. This works for a removed one too.
     pub async fn view_at(&self, name: &str, point: Point) -> Result<View> {
+        self.catch_up(Some(name)).await?;
         let partition = self.engine.logged(name)?;
         self.engine.blocking(move |_| View::at(partition, point)).await
     }

@@ -9,7 +9,7 @@ mod settings;
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
-use truemark::parse;
+use truemark::{Builder, Supervisor, parse};
 
 pub use self::{prepare::Prepared, request::Request};
 
@@ -37,12 +37,29 @@ pub struct Global {
         value_name = "DIR"
     )]
     pub store: PathBuf,
+    /// The PostgreSQL database that replicas share; the store is then its cache
+    #[arg(long, global = true, env = "TRUEMARK_POSTGRES", hide_env_values = true, value_name = "URL")]
+    postgres: Option<String>,
+    /// The name under which this replica owns folders [default: MACHINE:STORE]
+    #[arg(long, global = true, env = "TRUEMARK_REPLICA", hide_env_values = true, value_name = "NAME")]
+    replica: Option<String>,
     /// Print JSON Lines, and nothing else, on standard output
     #[arg(long, global = true)]
     pub json: bool,
     /// How long to wait while another command holds the store
     #[arg(long, global = true, default_value = "60s", value_name = "DURATION", value_parser = parse::duration)]
     pub wait: Duration,
+}
+
+impl Global {
+    /// How to open the store that these options name.
+    pub fn builder(&self) -> Builder {
+        let builder = Supervisor::builder(&self.store).wait(self.wait);
+        match self.postgres.as_deref().filter(|url| !url.trim().is_empty()) {
+            Some(url) => builder.postgres(url).replica_name(self.replica.clone().unwrap_or_default()),
+            None => builder,
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]

@@ -108,22 +108,11 @@ impl Request {
 impl Prepared {
     pub fn subject(&self) -> Subject {
         use Command::*;
-        let (name, path) = match &self.command {
-            Read { name, path, .. } | Put { name, path, .. } | Delete { name, path, .. } | Explain { name, path } => {
-                (Some(name), Some(path))
-            }
-            Revert { name, path, .. }
-            | Claim { name, path, .. }
-            | Unclaim { name, path, .. }
-            | Resolve { name, path, .. } => (Some(name), Some(path)),
-            Add { name, .. } | Set { name, .. } | Remove { name, .. } | List { name, .. } | Export { name, .. } => {
-                (Some(name), None)
-            }
-            History { name, .. } | Adopt { name, .. } | Diff { name, .. } | Purge { name } | Push { name, .. } => {
-                (Some(name), None)
-            }
-            Sync { .. } | Status { .. } | Reconcile | Verify { .. } | Backup | Load | Gc { .. } => (None, None),
+        let path = match &self.command {
+            Read { path, .. } | Put { path, .. } | Delete { path, .. } | Explain { path, .. } => Some(path),
+            Revert { path, .. } | Claim { path, .. } | Unclaim { path, .. } | Resolve { path, .. } => Some(path),
+            _ => None,
         };
-        Subject { name: name.cloned(), path: path.cloned() }
+        Subject { name: self.command.partition().map(Into::into), path: path.cloned() }
     }
 }

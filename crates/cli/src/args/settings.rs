@@ -59,6 +59,9 @@ pub struct SettingsArgs {
     /// Purge upstream's content once no run has confirmed it for this long
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     retain: Option<Clearable<Duration>>,
+    /// Every replica has the same files at the source's path, so any may read it [default: false]
+    #[arg(long, value_name = "BOOL", ignore_case = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    shared: Option<bool>,
 }
 
 impl SettingsArgs {
@@ -84,6 +87,7 @@ impl SettingsArgs {
             profile: text(self.profile),
             filters: list(self.filters).map(filters).transpose()?,
             retain: self.retain.map(|retain| retain.0),
+            shared: self.shared,
         };
         change.located()
     }

@@ -58,6 +58,10 @@ impl Printer {
     }
 
     pub fn print(&mut self, output: &Output, out: &mut dyn Write) -> io::Result<()> {
+        if let Output::Stale(stale) = output {
+            to_stderr("warning", &format!("this replica may be stale since {:.0}: {}", stale.since, stale.reason));
+            return Ok(());
+        }
         self.outputs += 1;
         match output {
             Output::Failed(name, fault) => {
@@ -90,7 +94,9 @@ impl Printer {
         let path = escape(self.subject.path.as_deref().unwrap_or_default());
         let mut say = |line: String| writeln!(out, "{line}");
         match (output, &self.command) {
-            (Output::Node(_) | Output::Done, Command::Read { .. }) | (Output::Failed(..), _) => Ok(()),
+            (Output::Node(_) | Output::Done, Command::Read { .. }) | (Output::Failed(..) | Output::Stale(_), _) => {
+                Ok(())
+            }
             (Output::Bytes(bytes), _) if self.on_terminal => {
                 out.write_all(escape_lines(&String::from_utf8_lossy(bytes)).as_bytes())
             }

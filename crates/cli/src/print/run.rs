@@ -143,6 +143,7 @@ pub fn status(status: &Status, out: &mut dyn Write) -> io::Result<()> {
         ("confirmed", status.confirmed_at.map(|time| format!("{time:.0}"))),
         ("waiting", status.wait_until.map(|time| format!("until {time:.0}"))),
         ("green", status.green.clone()),
+        ("owner", status.owner.clone()),
         ("crashes", (status.crashes > 0).then(|| format!("{} in a row", status.crashes))),
     ];
     facts.into_iter().try_for_each(|(label, fact)| list(label, fact.into_iter(), out))?;
@@ -177,6 +178,7 @@ pub fn settings(name: &str, settings: &Settings, out: &mut dyn Write) -> io::Res
         ("profile", settings.profile.clone()),
         ("filter", list(settings.filters.iter().map(|(key, value)| format!("{key}={value}")).collect())),
         ("retain", settings.retain.map(duration)),
+        ("shared", settings.shared.then(|| "true".into())),
     ];
     writeln!(out, "{name}: its settings are")?;
     for (option, value) in lines.into_iter().filter_map(|(option, value)| Some((option, value?))) {

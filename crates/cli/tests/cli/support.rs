@@ -33,7 +33,11 @@ impl Shell {
     /// The binary with `line`, which is split at spaces.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_truemark"));
-        command.current_dir(self.home.root()).env_remove("TRUEMARK_STORE").args(line.split_whitespace());
+        command
+            .current_dir(self.home.root())
+            .env_remove("TRUEMARK_STORE")
+            .env_remove("TRUEMARK_POSTGRES")
+            .args(line.split_whitespace());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

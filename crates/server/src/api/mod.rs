@@ -7,11 +7,17 @@ mod listing;
 mod metrics;
 mod nodes;
 mod partitions;
+mod replica;
 mod streams;
 
 use std::sync::Arc;
 
-use axum::{Json, Router, http::StatusCode, middleware::from_extractor_with_state, routing::get};
+use axum::{
+    Json, Router,
+    http::StatusCode,
+    middleware::{from_extractor_with_state, from_fn_with_state},
+    routing::get,
+};
 use truemark::{Supervisor, View, command::Fault};
 use utoipa::{
     OpenApi,
@@ -58,6 +64,9 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(app: Arc<App>) -> Router<
     let document = Arc::new(completed(document));
     let wrong_method =
         || ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "this route does not take that method");
+    let is_replica = app.supervisor.replica().is_some();
+    let guarded =
+        if is_replica { guarded.route_layer(from_fn_with_state(app.clone(), replica::catch_up)) } else { guarded };
     guarded
         .route("/openapi.json", get(async move || Json(document)))
         .route_layer(from_extractor_with_state::<Authorised, _>(app.clone()))

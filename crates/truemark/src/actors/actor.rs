@@ -108,7 +108,11 @@ fn start(partition: Arc<Partition>, run: Run) -> oneshot::Receiver<()> {
     let (ended, has_ended) = oneshot::channel();
     let (hand_over, handed) = std::sync::mpsc::sync_channel::<Run>(1);
     let spawned = spawn_thread("truemark-run", move || {
-        handed.into_iter().for_each(|run| run.carry_out(partition.engine.check_running().map(|()| &partition)));
+        for run in handed {
+            let engine = &partition.engine;
+            let reserved = engine.check_running().and_then(|()| engine.authority.reserve_source(&partition));
+            run.carry_out(reserved.as_ref().map(|_| &partition).map_err(Error::clone));
+        }
         drop(ended);
     });
     if let Err(unsent) = hand_over.send(run) {

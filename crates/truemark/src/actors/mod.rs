@@ -11,5 +11,5 @@ mod transaction;
 pub(crate) use self::{
     partition::{Current, Partition},
     reconciler::{Reconciler, Tend},
-    transaction::Transaction,
+    transaction::{Proposal, Transaction},
 };

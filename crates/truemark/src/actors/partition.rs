@@ -170,7 +170,7 @@ impl Partition {
     }
 
     /// Shows readers a state that is durable, unless they see a later one already.
-    pub(super) fn publish(&self, committed: Current) {
+    pub fn publish(&self, committed: Current) {
         let seq = committed.head.seq;
         let is_news = self.current.send_if_modified(|current| {
             let before = current.head.seq;

@@ -81,8 +81,8 @@ impl Handler<Tended> for Reconciler {
 
 fn has_schedule(partition: &Partition) -> bool {
     let state = &partition.current().state;
-    let timed = state.settings.as_ref().is_some_and(|settings| settings.every.is_some() || settings.retain.is_some());
-    timed || state.owes_reimport()
+    let (every, retain) = state.settings.as_ref().map_or((None, None), |settings| (settings.every, settings.retain));
+    retain.is_some() || (every.is_some() || state.owes_reimport()) && partition.owner_elsewhere().is_none()
 }
 
 /// Looks after one partition for as long as it has a schedule.
@@ -92,6 +92,7 @@ async fn tend(partition: Arc<Partition>) {
         let rescheduled = partition.rescheduled.notified();
         let current = partition.current();
         let run_at = next_run(&current.state, streak, fastrand::f64()).map(|delay| Instant::now() + delay);
+        let run_at = run_at.filter(|_| partition.owner_elsewhere().is_none());
         if !wait_until(run_at, &partition, rescheduled).await {
             streak.failures = 0;
             continue;
@@ -151,7 +152,7 @@ async fn reimport(partition: Arc<Partition>) -> Result<Option<Report>> {
             .transact(|transaction| Ok(transaction.append_any(decide::schedule_reimport(transaction.state()))))
             .await?;
     }
-    if partition.current().state.reimport.is_none() {
+    if partition.current().state.reimport.is_none() || partition.owner_elsewhere().is_some() {
         return Ok(None);
     }
     // Looked at again once the source is ours, since another run may have written the verdict meanwhile.
@@ -187,7 +188,7 @@ impl Supervisor {
     pub fn sync_each(&self, names: Vec<PartitionName>, options: SyncOptions) -> impl Stream<Item = Report> + Send + '_ {
         let sync = move |name: PartitionName| async move {
             let report = async {
-                let partition = self.engine.live(&name)?;
+                let partition = self.find_live(&name).await?;
                 in_slot(&partition, partition.sync(options)).await
             };
             report.await.unwrap_or_else(|error| self.report_of(name, &error))
@@ -203,7 +204,7 @@ impl Supervisor {
     /// Reports that the partition does not match `revision`, at which it stands. That earns one run which bypasses
     /// the skip and the caches, however often it is reported. Returns whether this call scheduled it.
     pub async fn report_drift(&self, name: &str, revision: &str) -> Result<bool> {
-        let (partition, revision) = (self.engine.live(name)?, revision.to_owned());
+        let (partition, revision) = (self.find_live(name).await?, revision.to_owned());
         let report = move |transaction: &mut super::Transaction<'_>| {
             Ok(transaction.append_any(decide::report_drift(transaction.state(), &revision)))
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use truemark_core::{Event, PartitionName, Settings, State};
-use truemark_store::{Append, Commit, Sealed, Store, StoreError};
+use truemark_store::{Append, Commit, Head, Sealed, Store, StoreError};
 
 use super::{Current, Partition, partition::Reply};
 use crate::{Error, Result, notes::Note};
@@ -74,12 +74,27 @@ impl<'a> Transaction<'a> {
         note.set(&mut self.commit, self.store, self.name, value)
     }
 
-    fn commit(mut self, partition: &Partition) -> Result<()> {
-        let (after, state) = (partition.current().head, &self.current.state);
+    fn propose(mut self, after: Head) -> Result<Proposal> {
+        let state = &self.current.state;
         self.commit.append(Append { partition: self.name, after, records: &self.records, state }, self.store)?;
-        self.store.commit(self.commit)?;
+        Ok(Proposal { records: self.records, outcome: self.current, commit: self.commit })
+    }
+}
+
+/// What a turn decided.
+pub(crate) struct Proposal {
+    pub records: Vec<Sealed>,
+    /// The partition after the records.
+    pub outcome: Current,
+    pub commit: Commit,
+}
+
+impl Proposal {
+    /// Commits it to the store, and then shows it to readers.
+    pub fn apply(self, partition: &Partition) -> Result<()> {
+        partition.engine.store.commit(self.commit)?;
         if !self.records.is_empty() {
-            partition.publish(self.current);
+            partition.publish(self.outcome);
         }
         Ok(())
     }
@@ -120,8 +135,9 @@ pub(super) fn take_turn(partition: &Partition, mut jobs: Vec<Box<dyn Job>>) {
     let mut committed = Err(StoreError::Stale.into());
     for _ in 0..ATTEMPTS {
         let mut crashed = false;
-        committed = partition.guard("the partition", || {
+        let mut decide = || {
             let mut transaction = Transaction::begin(partition);
+            let after = transaction.current.head;
             for job in &mut jobs {
                 let (before, records) = (transaction.current.clone(), transaction.records.len());
                 if let Some(error) = job.decide(partition, &mut transaction) {
@@ -130,8 +146,9 @@ pub(super) fn take_turn(partition: &Partition, mut jobs: Vec<Box<dyn Job>>) {
                     transaction.records.truncate(records);
                 }
             }
-            transaction.commit(partition)
-        });
+            transaction.propose(after)
+        };
+        committed = partition.guard("the partition", || partition.engine.authority.commit(partition, &mut decide));
         // After a failed commit, only the log knows whether it landed.
         if (crashed || committed.is_err())
             && let Err(error) = partition.rebuild()

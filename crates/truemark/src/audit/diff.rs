@@ -48,6 +48,7 @@ impl Supervisor {
         cursor: String,
     ) -> Result<BoxStream<'static, Result<FileDiff>>> {
         let within = path.map(|path| NodePath::new(path.strip_suffix('/').unwrap_or(path))).transpose()?;
+        self.catch_up(Some(name)).await?;
         let is_local = from.is_none() && to.is_none();
         let after = match to {
             None if is_local => self.view(name)?,

@@ -79,6 +79,7 @@ pub enum NextRun {
 impl Supervisor {
     /// Explains one path from the log. It reads no source.
     pub async fn explain(&self, name: &str, path: &str) -> Result<Explanation> {
+        self.catch_up(Some(name)).await?;
         let (view, path) = (self.view(name)?, NodePath::new(path)?);
         let seq = view.seq();
         let latest = |origin: Option<Origin>, entry: LogEntry| {

@@ -89,6 +89,7 @@ impl Supervisor {
     /// must be in one.
     pub async fn verify(&self, names: &[&str], options: VerifyOptions) -> Result<Vec<Verification>> {
         let mut names = names.iter().map(|name| PartitionName::new(name)).collect::<Result<Vec<_>, _>>()?;
+        self.catch_up(None).await?;
         if names.is_empty() {
             names = self.engine.blocking(|engine| Ok(engine.store.partitions()?)).await?;
         }
@@ -112,9 +113,11 @@ impl Supervisor {
     async fn fetch_lost(&self, name: &PartitionName) -> Result<Option<Box<Report>>> {
         let Ok(partition) = self.engine.live(name) else { return Ok(None) };
         let checked = partition.clone();
-        let is_lost =
-            self.engine.blocking(move |engine| content_is_lost(&engine.store, &checked.name, &checked.current().state));
-        match is_lost.await? {
+        let is_lost = self.engine.blocking(move |engine| {
+            engine.authority.mend(engine, &checked.name)?;
+            content_is_lost(&engine.store, &checked.name, &checked.current().state)
+        });
+        match is_lost.await? && partition.owner_elsewhere().is_none() {
             true => Ok(Some(Box::new(partition.sync(SyncOptions::default()).await?))),
             false => Ok(None),
         }
@@ -143,6 +146,12 @@ fn verify_all(engine: &Engine, names: &[PartitionName], noted: Option<Hash>) -> 
             let message =
                 format!("{noted} is not in the chain, so history was rewritten or cut short since it was noted");
             verification.problems.push(Problem { kind: ProblemKind::HeadNotFound, seq: None, path: None, message });
+        }
+        if verification.problems.is_empty() {
+            verification.problems.extend(engine.authority.lacks(engine, &verification.partition)?.iter().map(|hash| {
+                let message = format!("content {hash:.12} is here, but the database lacks it");
+                Problem { kind: ProblemKind::DamagedContent, seq: None, path: None, message }
+            }));
         }
         verification.ok = verification.problems.is_empty();
     }

@@ -12,7 +12,8 @@ pub struct Connection(Route);
 #[derive(Debug)]
 enum Route {
     Own(Supervisor),
-    Socket(UnixStream),
+    /// With the database that the command is meant for, if it names one.
+    Socket(UnixStream, Option<String>),
 }
 
 impl Connection {
@@ -20,9 +21,10 @@ impl Connection {
     /// another command holds it, this waits for as long as `builder` says, and calls `on_wait` now and then.
     pub fn open(builder: Builder, mut on_wait: impl FnMut()) -> Result<Self> {
         let wait = builder.wait;
-        let builder = builder.background(false).socket(false).wait(Duration::ZERO);
+        let database = builder.database.as_ref().map(|database| database.address()).transpose()?;
+        let builder = Builder { for_one_command: true, ..builder.background(false).socket(false).wait(Duration::ZERO) };
         retry_while_busy(wait, || match socket::connect(&builder.dir) {
-            Some(stream) => Ok(Self(Route::Socket(stream))),
+            Some(stream) => Ok(Self(Route::Socket(stream, database.clone()))),
             None => match block_on(builder.clone().open()) {
                 Err(busy @ Error::Store(StoreError::Busy(_))) => {
                     on_wait();
@@ -43,7 +45,7 @@ impl Connection {
     /// Where this process holds the store, nothing new can happen in it, so a `follow` ends at the last event.
     pub fn execute(self, mut command: Command, input: &mut dyn Read, emit: Emit<'_>) -> Result<(), Fault> {
         match self.0 {
-            Route::Socket(stream) => socket::request(&stream, &command, input, emit),
+            Route::Socket(stream, database) => socket::request(&stream, (&command, database), input, emit),
             Route::Own(supervisor) => {
                 if let Command::History { follow, .. } = &mut command {
                     *follow = false;

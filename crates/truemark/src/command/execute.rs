@@ -21,6 +21,8 @@ pub(super) fn execute(
     hung_up: impl Future + Unpin,
 ) -> Result<()> {
     let (engine, mut out) = (&supervisor.engine, Out(emit));
+    block_on(supervisor.catch_up(command.partition()))?;
+    supervisor.replica().and_then(|replica| replica.stale).map_or(Ok(()), |stale| out.put(Output::Stale(stale)))?;
     let last = match command {
         Command::Add { name, settings, sync: true } => match block_on(supervisor.add(&name, *settings)) {
             Err(Error::AddFailed(report)) => Output::Report(report),
@@ -33,7 +35,13 @@ pub(super) fn execute(
         Command::Set { name, change } => Output::Settings(block_on(supervisor.set(&name, *change))?.into()),
         Command::Remove { name, force } => block_on(supervisor.remove(&name, force)).map(|()| Output::Done)?,
         Command::Sync { names, options } => {
-            let names = if names.is_empty() { engine.live_names()? } else { checked(&names)? };
+            let is_ours =
+                |name: &PartitionName| engine.live(name).map_or(true, |found| found.owner_elsewhere().is_none());
+            let names = if names.is_empty() {
+                engine.live_names()?.into_iter().filter(is_ours).collect()
+            } else {
+                checked(&names)?
+            };
             return out.all(supervisor.sync_each(names, options).map(Ok), |report| Output::Report(report.into()));
         }
         Command::Status { names } => {

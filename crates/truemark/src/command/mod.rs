@@ -16,7 +16,7 @@ pub use self::connection::Connection;
 pub(crate) use self::socket::listen;
 use crate::{
     Adopted, Archived, Collected, Error, Explanation, FileDiff, LogEntry, Node, Point, PushOptions, PushReport,
-    PutOptions, Report, SettingsChange, Status, SyncOptions, Verification, VerifyOptions, Written,
+    PutOptions, Report, SettingsChange, Staleness, Status, SyncOptions, Verification, VerifyOptions, Written,
 };
 
 /// One command. Paths outside the store must be absolute, since another process may carry it out.
@@ -56,6 +56,22 @@ impl Command {
         matches!(self, Self::Add { .. } | Self::Load)
     }
 
+    /// The partition, if the command is about just one.
+    pub fn partition(&self) -> Option<&str> {
+        use Command::*;
+        match self {
+            Add { name, .. } | Set { name, .. } | Remove { name, .. } | List { name, .. } | Read { name, .. } => {
+                Some(name)
+            }
+            Export { name, .. } | Put { name, .. } | Delete { name, .. } | History { name, .. } => Some(name),
+            Adopt { name, .. } | Explain { name, .. } | Diff { name, .. } | Revert { name, .. } => Some(name),
+            Purge { name } | Claim { name, .. } | Unclaim { name, .. } | Resolve { name, .. } | Push { name, .. } => {
+                Some(name)
+            }
+            Sync { .. } | Status { .. } | Reconcile | Verify { .. } | Backup | Load | Gc { .. } => None,
+        }
+    }
+
     /// Whether the command reads its input: a node's content, a file to adopt, or a backup.
     pub fn takes_input(&self) -> bool {
         matches!(self, Self::Put { .. } | Self::Adopt { .. } | Self::Load)
@@ -84,6 +100,8 @@ pub enum Output {
     Pushed(Box<PushReport>),
     /// A command with nothing else to say succeeded.
     Done,
+    /// The replica could not catch up, so what follows may be behind the others.
+    Stale(Staleness),
     /// One of several partitions failed, and the command goes on with the rest.
     Failed(PartitionName, Fault),
 }

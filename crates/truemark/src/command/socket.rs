@@ -97,14 +97,14 @@ fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
     let (mut reader, mut writer) = (BufReader::new(stream), BufWriter::with_capacity(64 << 10, stream));
     let release: String = receive(&mut reader)?;
     let done = if release == RELEASE {
-        let command: Command = receive(&mut reader)?;
+        let (command, database): (Command, Option<String>) = receive(&mut reader)?;
         let hung_up = watch_for_hang_up(stream, matches!(command, Command::History { follow: true, .. }))?;
         let is_bulk = matches!(command, Command::List { .. } | Command::History { follow: false, .. });
         let mut emit = |output| {
             send(&mut writer, &Answer::Output(output)).and_then(|()| if is_bulk { Ok(()) } else { writer.flush() })
         };
         let mut input = Input { reader, frame: io::Cursor::default(), ended: !command.takes_input() };
-        execute(supervisor, command, &mut input, &mut emit, hung_up)
+        check_database(supervisor, database).and_then(|()| execute(supervisor, command, &mut input, &mut emit, hung_up))
     } else {
         Err(Error::invalid(format!(
             "the store is held by Truemark {RELEASE}, and this is {release:.20}; use the same release"
@@ -112,6 +112,16 @@ fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
     };
     send(&mut writer, &Answer::End(done.map_err(Fault::from)))?;
     writer.flush()
+}
+
+/// A command that names a database must not land in any other place.
+fn check_database(supervisor: &Supervisor, wanted: Option<String>) -> Result<()> {
+    let followed = supervisor.replica().map(|replica| replica.database);
+    let Some(wanted) = wanted.filter(|wanted| Some(wanted) != followed.as_ref()) else { return Ok(()) };
+    Err(Error::WrongStore(format!(
+        "the process that holds the store follows {}, and not {wanted}; leave out `--postgres`, or give another `--store`",
+        followed.as_deref().unwrap_or("no database")
+    )))
 }
 
 /// A follower says nothing more, so a read returns only when it has gone.
@@ -146,12 +156,12 @@ impl<R: Read> Read for Input<R> {
 
 pub(super) fn request(
     stream: &UnixStream,
-    command: &Command,
+    (command, database): (&Command, Option<String>),
     input: &mut dyn Read,
     emit: Emit<'_>,
 ) -> Result<(), Fault> {
     let mut writer = stream;
-    let mut sent = send(&mut writer, &RELEASE).and_then(|()| send(&mut writer, command));
+    let mut sent = send(&mut writer, &RELEASE).and_then(|()| send(&mut writer, &(command, database)));
     let mut frame = vec![0; INPUT_FRAME_BYTES];
     // If sending fails, the supervisor has refused early or has gone. Its answer tells which.
     while command.takes_input() && sent.is_ok() {

@@ -55,7 +55,7 @@ impl Supervisor {
 
     /// [`Supervisor::sync`] with options.
     pub async fn sync_with(&self, name: &str, options: SyncOptions) -> Result<Report> {
-        self.engine.live(name)?.sync(options).await
+        self.find_live(name).await?.sync(options).await
     }
 }
 
@@ -137,6 +137,9 @@ impl Run<'_> {
         let (landed, report) = intake.finish(listing.map_err(|error| connection.redact(error)));
         self.landed.absorb(landed);
         let mut report = report?;
+        if basis.after_loss && !self.options.dry_run {
+            partition.engine.authority.mend(&partition.engine, &partition.name)?;
+        }
         report.paths.absorb(std::mem::take(&mut self.landed));
         (report.written, report.pruned) = (report.paths.written.len() as u64, report.paths.pruned.len() as u64);
         Ok(report)

@@ -85,6 +85,13 @@ impl Review {
             self.rulings.refused.retain(|_, _| !basis.options.force);
             return Ok(());
         };
+        // While a replica runs the version that refused, its word stands. Otherwise the two would take turns.
+        let version = match last_version.clone().filter(|_| !self.rulings.refused.is_empty()) {
+            Some(last) if last != version && partition.engine.authority.runs_validator(&partition.engine, &last)? => {
+                last
+            }
+            _ => version,
+        };
         if state.reconfigured || basis.options.reconcile || last_version.as_ref() != Some(&version) {
             self.rulings.refused.clear();
         }

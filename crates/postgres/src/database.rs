@@ -1,0 +1,148 @@
+//! Finding or making the tables, and lending connections to them.
+
+use parking_lot::{Condvar, Mutex};
+use tokio_postgres::types::Type;
+use tokio_postgres_rustls::MakeRustlsConnect;
+use truemark_core::Hash;
+
+use crate::{
+    Address,
+    error::{Error, Result},
+    link::{BRIEF, Link, PATIENT},
+};
+
+const SCHEMA: &str = include_str!("schema.sql");
+const SCHEMA_VERSION: i32 = 1;
+/// How many connections one replica uses at most, besides its beacon.
+const SESSIONS: usize = 8;
+
+/// The database that some replicas share.
+pub struct Database {
+    address: Address,
+    tls: MakeRustlsConnect,
+    id: String,
+    pool: Mutex<Pool>,
+    returned: Condvar,
+}
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Link>,
+    lent: usize,
+    closed: bool,
+}
+
+/// A borrowed connection.
+pub struct Session<'a> {
+    pub(crate) database: &'a Database,
+    link: Option<Link>,
+}
+
+impl Database {
+    /// Connects, and makes the tables if there are none and `create` is set. Without tables there is no database.
+    pub fn open(address: Address, create: bool) -> Result<Option<Self>> {
+        let tls = address.tls()?;
+        let link = Link::connect(&address.config, tls.clone(), |_| {})?;
+        let mut id = identify(&link)?;
+        if id.is_none() && create {
+            // Of the replicas that race to this point, all but the first find the tables once they have the lock.
+            link.run(PATIENT, "BEGIN; SELECT pg_advisory_xact_lock(hashtext('truemark'), hashtext(current_schema))")?;
+            if identify(&link)?.is_none() {
+                link.run(PATIENT, SCHEMA)?;
+            }
+            link.run(PATIENT, "COMMIT")?;
+            id = identify(&link)?;
+        }
+        let pool = Pool { idle: vec![link], ..Pool::default() }.into();
+        Ok(id.map(|id| Self { address, tls, id, pool, returned: Condvar::new() }))
+    }
+
+    /// Where it is.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// What tells it from every other, wherever it is moved.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Borrows a connection, and waits for one if all are in use.
+    pub fn session(&self) -> Result<Session<'_>> {
+        let mut pool = self.pool.lock();
+        if self.returned.wait_while_for(&mut pool, |pool| pool.lent == SESSIONS, PATIENT).timed_out() {
+            return Err(Error::Down(format!("all {SESSIONS} connections have been busy for a minute")));
+        }
+        pool.lent += 1;
+        pool.idle.retain(Link::is_sound);
+        let mut session = Session { database: self, link: pool.idle.pop() };
+        drop(pool);
+        if session.link.is_none() {
+            session.link = Some(self.connect(|_| {})?);
+        }
+        Ok(session)
+    }
+
+    /// Closes the connections that are not in use, and the others as they come back.
+    pub fn close(&self) {
+        let mut pool = self.pool.lock();
+        pool.idle.clear();
+        pool.closed = true;
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.pool.lock().closed
+    }
+
+    pub(crate) fn connect(&self, on_notice: impl Fn(&str) + Send + 'static) -> Result<Link> {
+        let link = Link::connect(&self.address.config, self.tls.clone(), on_notice)?;
+        if identify(&link)?.as_ref() != Some(&self.id) {
+            return Err(Error::Unusable("was replaced by another since this replica started".into()));
+        }
+        Ok(link)
+    }
+
+    /// The number of an advisory lock. Those are not kept apart by schema, so the id is part of it.
+    pub(crate) fn lock_key(&self, purpose: &str, subject: &str) -> i64 {
+        (Hash::of(format!("{} {purpose} {subject}", self.id).as_bytes()).leading_bits() >> 1) as i64
+    }
+
+    pub(crate) fn channel(&self) -> String {
+        format!("truemark_{:.32}", Hash::of(self.id.as_bytes()))
+    }
+}
+
+fn identify(link: &Link) -> Result<Option<String>> {
+    // A query, since a lookup by name goes by a cache that may not know yet what another replica just made.
+    let has_tables = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = $1)";
+    if !link.value::<bool>(has_tables, &[(&"truemark_store", Type::NAME)])? {
+        return Ok(None);
+    }
+    let rows = link.query(BRIEF, "SELECT version, id FROM truemark_store", &[])?;
+    let row = rows.first().ok_or_else(|| Error::Unusable("has lost its row in `truemark_store`".into()))?;
+    match row.try_get(0)? {
+        SCHEMA_VERSION => Ok(Some(row.try_get(1)?)),
+        found => Err(Error::Unusable(format!(
+            "has schema version {found}, and this release uses version {SCHEMA_VERSION}; upgrade truemark"
+        ))),
+    }
+}
+
+impl Session<'_> {
+    pub(crate) fn link(&self) -> &Link {
+        self.link.as_ref().expect("a session has its connection until it is dropped")
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        let mut pool = self.database.pool.lock();
+        pool.lent -= 1;
+        match self.link.take() {
+            Some(link) if link.is_sound() && !pool.closed => pool.idle.push(link),
+            // Whatever broke this one has most likely broken the idle ones too.
+            _ => pool.idle.clear(),
+        }
+        self.database.returned.notify_one();
+    }
+}

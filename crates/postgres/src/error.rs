@@ -1,0 +1,52 @@
+use std::error::Error as _;
+
+use tokio_postgres::error::SqlState;
+
+/// Why the database did not do what was asked. No message has the password.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The URL cannot be used.
+    #[error("the PostgreSQL URL is not valid: {0}")]
+    Address(String),
+    /// The server cannot be reached. Nothing was committed.
+    #[error("PostgreSQL cannot be reached: {0}")]
+    Down(String),
+    /// The server was lost during a commit, and could not be asked in time.
+    #[error("PostgreSQL was lost during the commit, which may or may not have landed: {0}")]
+    OutcomeUnknown(String),
+    /// Another replica got there first. Nothing was committed.
+    #[error("another replica changed the partition first")]
+    Conflict,
+    /// The server said no.
+    #[error("PostgreSQL refused: {0}")]
+    Refused(String),
+    /// The tables are not as they should be.
+    #[error("the database {0}")]
+    Unusable(String),
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let Some(refusal) = error.as_db_error() else {
+            let text = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
+            let is_outage = error.is_closed() || error.source().is_none_or(|cause| cause.is::<std::io::Error>());
+            return if is_outage { Self::Down(text) } else { Self::Refused(text) };
+        };
+        let (code, message) = (refusal.code(), refusal.message().to_owned());
+        let passing = [
+            SqlState::TOO_MANY_CONNECTIONS,
+            SqlState::READ_ONLY_SQL_TRANSACTION,
+            SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
+        ];
+        match code.code().get(..2) {
+            // A broken connection, or a server that is starting or stopping.
+            Some("08" | "57") => Self::Down(message),
+            _ if passing.contains(code) => Self::Down(message),
+            Some("40") => Self::Conflict,
+            _ if *code == SqlState::LOCK_NOT_AVAILABLE => Self::Conflict,
+            _ => Self::Refused(message),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One connection, on which every wait has an end.
+
+use std::{
+    future::poll_fn,
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::{runtime::Runtime, task::AbortHandle, time::timeout};
+use tokio_postgres::{
+    AsyncMessage, Client, Config, Row,
+    types::{ToSql, Type},
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::error::{Error, Result};
+
+/// For what a healthy server answers at once.
+pub(crate) const BRIEF: Duration = Duration::from_secs(5);
+/// For one statement, or for the next row of one.
+pub(crate) const PATIENT: Duration = Duration::from_secs(60);
+
+/// An acknowledged commit must be durable, and a replica that hangs or vanishes must not keep its locks.
+const SETTINGS: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '30s';
+    SET idle_in_transaction_session_timeout = '120s';
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
+
+/// Drives every connection of the process, so that none depends on a host's runtime.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(1).thread_name("truemark-postgres").enable_all().build().expect("a thread can be started")
+});
+
+pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+pub(crate) struct Link {
+    pub client: Client,
+    driver: AbortHandle,
+    /// Set after an error, when nothing is known of the connection's state.
+    failed: AtomicBool,
+}
+
+impl Link {
+    /// `on_notice` gets each notification's payload, and is dropped when the connection ends.
+    pub fn connect(config: &Config, tls: MakeRustlsConnect, on_notice: impl Fn(&str) + Send + 'static) -> Result<Self> {
+        let limit = config.get_connect_timeout().copied().unwrap_or(BRIEF);
+        let (mut config, hosts) = (config.clone(), config.get_hosts().len() as u32);
+        let (client, mut connection) = within(limit * hosts, config.connect_timeout(limit).connect(tls))?;
+        let driver = RUNTIME.spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+                if let AsyncMessage::Notification(notice) = message {
+                    on_notice(notice.payload());
+                }
+            }
+        });
+        let link = Self { client, driver: driver.abort_handle(), failed: false.into() };
+        link.run(BRIEF, SETTINGS)?;
+        Ok(link)
+    }
+
+    pub fn is_sound(&self) -> bool {
+        !self.failed.load(Ordering::SeqCst) && !self.client.is_closed()
+    }
+
+    /// Ends the connection, and with it its transaction and its locks.
+    pub fn abandon(&self) {
+        self.failed.store(true, Ordering::SeqCst);
+        self.driver.abort();
+    }
+
+    pub fn wait<T>(&self, limit: Duration, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+        within(limit, work).inspect_err(|_| self.abandon())
+    }
+
+    pub fn run(&self, limit: Duration, statements: &str) -> Result<()> {
+        self.wait(limit, self.client.batch_execute(statements))
+    }
+
+    pub fn query(&self, limit: Duration, statement: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
+        self.wait(limit, self.client.query_typed(statement, parameters))
+    }
+
+    /// The one value of a brief query.
+    pub fn value<T: tokio_postgres::types::FromSqlOwned>(
+        &self,
+        statement: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<T> {
+        Ok(self.wait(BRIEF, self.client.query_typed_one(statement, parameters))?.try_get(0)?)
+    }
+
+    /// The rows as they arrive. They end at the first error.
+    pub fn rows<'a>(
+        &'a self,
+        statement: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<impl Iterator<Item = Result<Row>> + use<'a>> {
+        let mut rows = Box::pin(self.wait(PATIENT, self.client.query_typed_raw(statement, parameters.to_vec()))?);
+        let mut has_failed = false;
+        Ok(std::iter::from_fn(move || {
+            let next = (!has_failed).then(|| self.wait(PATIENT, futures::TryStreamExt::try_next(&mut rows)))?;
+            has_failed = next.is_err();
+            next.transpose()
+        }))
+    }
+}
+
+fn within<T>(limit: Duration, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+    let answer = RUNTIME.block_on(async { timeout(limit, work).await });
+    Ok(answer.map_err(|_| Error::Down(format!("it did not answer within {} s", limit.as_secs())))??)
+}

@@ -1,0 +1,131 @@
+//! Freeing content on both sides, and restoring it to either from the other.
+
+use std::{collections::HashSet, sync::Arc};
+
+use truemark_core::{Hash, PartitionName};
+use truemark_postgres::Session;
+use truemark_store::{Head, Store, StoreError};
+
+use super::{
+    Replica,
+    follow::pull,
+    transfer::{download, upload},
+};
+use crate::{
+    Error, Result,
+    actors::Partition,
+    engine::Engine,
+    gc::collect_store,
+    reach::{Mentions, Needs},
+};
+
+/// A page that comes back shows what is missing below it, so filling takes a round for each level of a tree.
+const FILL_ROUNDS: usize = 16;
+
+fn needs_of(store: &Store, name: &PartitionName) -> Result<(Head, Needs)> {
+    let head = store.head(name)?;
+    let mentions = Mentions::of(store, name, head)?;
+    Ok((head, mentions.needs(store, name, mentions.state.kept_from)?))
+}
+
+/// Those of `hashes` that the store has, or those that it lacks.
+fn select(store: &Store, hashes: impl Iterator<Item = Hash>, present: bool) -> Result<HashSet<Hash>> {
+    let selected = hashes.filter_map(|hash| store.has(hash).map(|has| (has == present).then_some(hash)).transpose());
+    Ok(selected.collect::<Result<_, _>>()?)
+}
+
+/// What the partition needs that the cache has and the database lacks.
+pub(super) fn only_in_cache(store: &Store, session: &Session<'_>, name: &PartitionName) -> Result<Vec<Hash>> {
+    let (head, needs) = needs_of(store, name)?;
+    let (needs, stock) = (Needs { optional: Vec::new(), ..needs }, session.stock(name)?);
+    // If the log has moved on, a sweep may have been right to free it.
+    let is_current = session.tip(name)?.is_some_and(|tip| tip.head == head.hash);
+    Ok(Vec::from_iter(select(store, needs.hashes().filter(|hash| is_current && !stock.contains(hash)), true)?))
+}
+
+impl Replica {
+    /// Frees in the database what no log needs, has every replica do the same, and returns what that freed here.
+    pub(super) fn collect_everywhere(&self, engine: &Arc<Engine>) -> Result<u64> {
+        let (store, _alone) = (&*engine.store, self.tidying.lock());
+        self.advance_all(engine)?;
+        for name in store.partitions()? {
+            let (head, needs) = self.fill(store, &name)?;
+            self.database.session()?.sweep(&name, head.seq, needs.hashes().collect())?;
+        }
+        self.database.session()?.announce_sweep()?;
+        self.collect_cache(engine)
+    }
+
+    /// Frees in the cache what others freed in the database. While a backup or `verify` reads, that is put off.
+    pub(super) fn tidy(&self, engine: &Arc<Engine>, sweeps: u64) {
+        let is_due = || self.following.lock().sweeps != sweeps && !engine.maintenance.is_locked();
+        if is_due() {
+            let _alone = self.tidying.lock();
+            if let Some(Err(error)) = is_due().then(|| self.collect_cache(engine)) {
+                tracing::warn!(%error, "the cache still has content that the database freed; it is tried again");
+            }
+        }
+    }
+
+    fn collect_cache(&self, engine: &Arc<Engine>) -> Result<u64> {
+        let sweeps = self.advance_all(engine)?;
+        if self.following.lock().sweeps == sweeps {
+            return Ok(0);
+        }
+        let freed_bytes = collect_store(engine)?;
+        self.remember(engine, |following| following.sweeps = sweeps)?;
+        Ok(freed_bytes)
+    }
+
+    /// Fetches whatever the cache has lost, and returns an epoch at which it lacked nothing that the database has.
+    pub(super) fn refill(&self, engine: &Engine) -> Result<u64> {
+        let (store, _alone) = (&*engine.store, self.refilling.lock());
+        let epoch = store.check_packs()?;
+        if self.following.lock().filled != epoch {
+            for name in store.partitions()? {
+                match self.fill(store, &name) {
+                    // A log that cannot be read is for `verify` to report.
+                    Ok(_) | Err(Error::Store(StoreError::BrokenLog { .. })) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            self.remember(engine, |following| following.filled = epoch)?;
+        }
+        Ok(epoch)
+    }
+
+    /// Fetches what the partition needs and the cache lacks. Only then are the needs that it returns complete.
+    pub(super) fn fill(&self, store: &Store, name: &PartitionName) -> Result<(Head, Needs)> {
+        for _ in 0..FILL_ROUNDS {
+            let (head, needs) = needs_of(store, name)?;
+            let mut wanted = select(store, needs.hashes(), false)?;
+            wanted.extend(needs.lost_pages.iter().map(|(_, page)| *page));
+            if wanted.is_empty() {
+                return Ok((head, needs));
+            }
+            let session = self.database.session()?;
+            if session.stock(name)?.is_disjoint(&wanted) {
+                return Ok((head, needs));
+            }
+            download(store, session.content_with(name, &wanted)?, |hash| wanted.contains(&hash))?;
+        }
+        Err(StoreError::Stale.into())
+    }
+
+    /// Gives the database what it lacks, such as content that a backup had lost and a run has fetched again.
+    pub(super) fn restock(&self, partition: &Partition) -> Result<()> {
+        let (name, store) = (&partition.name, &*partition.engine.store);
+        let lock = self.lock_of(name);
+        let _alone = lock.lock();
+        let mut turn = self.database.turn(name)?;
+        let Some(tip) = pull(partition, &turn)? else { return Ok(()) };
+        let lacking = only_in_cache(store, &turn, name)?;
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        turn.append(name, Some(&tip), &tip, &[])?;
+        upload(store, &mut turn, (name, tip.seq), lacking)?;
+        turn.announce_sweep()?;
+        Ok(turn.commit()?)
+    }
+}
