@@ -17,7 +17,7 @@ const WAITING_BUILDS: usize = 24;
 const COMMIT_BYTES: usize = 64;
 
 /// The builds that were reported and not yet placed.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Waiting {
     /// A digest of the settings that chose them. Under others they mean nothing.
     chosen_by: Hash,
