@@ -95,6 +95,11 @@ impl Fixture {
         self.dir.path().join("store")
     }
 
+    /// The default options for opening the store again.
+    pub fn builder(&self) -> Builder {
+        builder(&self.store(), self.database.as_ref())
+    }
+
     /// A path beside the store that nothing uses.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
@@ -193,8 +198,11 @@ async fn open(
     source: &Scripted,
     configure: &(dyn Fn(Builder) -> Builder + Send + Sync),
 ) -> Supervisor {
-    let builder = Supervisor::builder(store).background(false).source("scripted", source.clone());
-    configure(database.iter().fold(builder, |builder, database| builder.postgres(&database.url))).open().await.unwrap()
+    configure(builder(store, database).background(false).source("scripted", source.clone())).open().await.unwrap()
+}
+
+fn builder(store: &Path, database: Option<&Database>) -> Builder {
+    database.iter().fold(Supervisor::builder(store), |builder, database| builder.postgres(&database.url))
 }
 
 impl Deref for Fixture {

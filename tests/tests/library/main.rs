@@ -11,6 +11,7 @@ mod git_transport;
 mod hooks;
 mod protection;
 mod reconciler;
+mod replicas;
 mod resolving;
 mod skipping;
 mod supervision;

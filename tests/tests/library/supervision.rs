@@ -96,7 +96,7 @@ async fn a_source_that_hangs_delays_only_its_partition_and_shutdown_abandons_it_
     assert!(matches!(tokio::join!(store.sync("docs"), meanwhile).0, Err(Error::ShutDown)));
     assert!(matches!(store.put("docs", "a", "3", ada()).await, Err(Error::ShutDown)));
 
-    let next = Supervisor::builder(store.store()).wait(std::time::Duration::ZERO).open().await.unwrap();
+    let next = store.builder().wait(std::time::Duration::ZERO).open().await.unwrap();
     drop(gate);
     assert_eq!(&*next.view("docs").unwrap().read("a").unwrap(), b"1");
 }

@@ -73,7 +73,7 @@ impl Printer {
                 &about_partition(json!({ "path": path, "claimed": matches!(command, Command::Claim { .. }) })),
                 out,
             ),
-            (Output::Failed(..) | Output::Stale(_), _) => Ok(()),
+            (Output::Failed(..) | Output::Stale(_) | Output::LeftTo(..), _) => Ok(()),
         }
     }
 }

@@ -70,6 +70,9 @@ impl Printer {
                 hint::for_code(&fault.code, &subject).inspect(|hint| to_stderr("hint", hint));
                 return Ok(());
             }
+            Output::LeftTo(name, owner) => {
+                to_stderr(name, &format!("left to the replica `{owner}`, which reads its source"))
+            }
             Output::Report(report) => run::failure(report),
             Output::Pushed(push) => run::failure(&push.sync),
             _ => {}
@@ -94,9 +97,8 @@ impl Printer {
         let path = escape(self.subject.path.as_deref().unwrap_or_default());
         let mut say = |line: String| writeln!(out, "{line}");
         match (output, &self.command) {
-            (Output::Node(_) | Output::Done, Command::Read { .. }) | (Output::Failed(..) | Output::Stale(_), _) => {
-                Ok(())
-            }
+            (Output::Node(_) | Output::Done, Command::Read { .. })
+            | (Output::Failed(..) | Output::Stale(_) | Output::LeftTo(..), _) => Ok(()),
             (Output::Bytes(bytes), _) if self.on_terminal => {
                 out.write_all(escape_lines(&String::from_utf8_lossy(bytes)).as_bytes())
             }

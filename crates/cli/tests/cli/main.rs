@@ -3,5 +3,6 @@
 mod contract;
 mod feed;
 mod processes;
+mod replicas;
 mod support;
 mod wording;

@@ -1,6 +1,9 @@
 //! Carries a command out, by calling the library.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::{
+    io::{self, BufWriter, Read, Write},
+    sync::Arc,
+};
 
 use futures::{
     Stream, StreamExt,
@@ -10,7 +13,7 @@ use truemark_core::{NodePath, PartitionName};
 use truemark_store::CHUNK_BYTES;
 
 use super::{Command, Emit, Output};
-use crate::{Error, Expect, Point, Result, Supervisor, View, adopt::adopt, backup, edit::put_blocking};
+use crate::{Error, Expect, Point, Result, Supervisor, View, adopt::adopt, backup, edit::put_blocking, engine::Engine};
 
 /// It blocks until the command is done. A `follow` ends early once `hung_up` does.
 pub(super) fn execute(
@@ -35,13 +38,7 @@ pub(super) fn execute(
         Command::Set { name, change } => Output::Settings(block_on(supervisor.set(&name, *change))?.into()),
         Command::Remove { name, force } => block_on(supervisor.remove(&name, force)).map(|()| Output::Done)?,
         Command::Sync { names, options } => {
-            let is_ours =
-                |name: &PartitionName| engine.live(name).map_or(true, |found| found.owner_elsewhere().is_none());
-            let names = if names.is_empty() {
-                engine.live_names()?.into_iter().filter(is_ours).collect()
-            } else {
-                checked(&names)?
-            };
+            let names = if names.is_empty() { readable_here(engine, &mut out)? } else { checked(&names)? };
             return out.all(supervisor.sync_each(names, options).map(Ok), |report| Output::Report(report.into()));
         }
         Command::Status { names } => {
@@ -111,6 +108,18 @@ pub(super) fn execute(
         Command::Push { name, options } => Output::Pushed(block_on(supervisor.push(&name, options))?.into()),
     };
     out.put(last)
+}
+
+/// Every partition but those whose source is on another replica's machine, which are named.
+fn readable_here(engine: &Arc<Engine>, out: &mut Out<'_>) -> Result<Vec<PartitionName>> {
+    let mut names = Vec::new();
+    for name in engine.live_names()? {
+        match engine.live(&name).ok().and_then(|partition| partition.owner_elsewhere()) {
+            Some(owner) => out.put(Output::LeftTo(name, owner))?,
+            None => names.push(name),
+        }
+    }
+    Ok(names)
 }
 
 /// Each name once, in the order given.

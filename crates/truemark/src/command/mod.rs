@@ -102,6 +102,8 @@ pub enum Output {
     Done,
     /// The replica could not catch up, so what follows may be behind the others.
     Stale(Staleness),
+    /// A sync of all partitions left this one to the replica that owns its source.
+    LeftTo(PartitionName, String),
     /// One of several partitions failed, and the command goes on with the rest.
     Failed(PartitionName, Fault),
 }

@@ -107,7 +107,8 @@ impl Authority for Arc<Replica> {
         if engine.config.for_one_command {
             return self.refresh_all(engine);
         }
-        self.beacon(engine)?;
+        // It listens first, so that nothing falls between this look and the news that follows.
+        self.beacon(engine)?.news(Duration::ZERO);
         self.refresh_all(engine)?;
         let (replica, engine) = (self.clone(), engine.clone());
         spawn_thread("truemark-replica", move || replica.follow(&engine))

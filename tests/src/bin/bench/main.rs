@@ -9,6 +9,7 @@ mod growth;
 mod inputs;
 mod library;
 mod measure;
+mod replicas;
 mod table;
 mod wide;
 
@@ -31,6 +32,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("fleet", fleet::run),
     ("growth", growth::run),
     ("wide", wide::run),
+    ("replicas", replicas::run),
 ];
 
 #[derive(Parser)]
