@@ -59,10 +59,8 @@ pub struct Status {
     /// The end of a pause that the server asked for, or that crashes earned.
     pub wait_until: Option<Timestamp>,
     /// The one replica that reads the source, if it is on one machine.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     /// How the replica that answers stands to its database.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica: Option<ReplicaStatus>,
     /// The settings.
     pub settings: Settings,

@@ -182,10 +182,8 @@ fn while_the_server_is_down_a_service_answers_with_a_warning_and_refuses_writes(
     let read = served.run("cat docs a", "").exited(0);
     assert!(read.stdout == "1" && read.stderr.contains("warning: this replica may be stale"), "{read:?}");
     assert_eq!(get(), ("1".into(), true));
-    assert_eq!(
-        agent.put(format!("{url}?author=ada")).header("authorization", &bearer).send("2").unwrap().status(),
-        503
-    );
+    let write = agent.put(&url).header("authorization", &bearer).header("truemark-author", "ada");
+    assert_eq!(write.send("2").unwrap().status(), 503);
     for replica in [&served, &other] {
         assert!(replica.run("put docs a --author ada", "2").exited(1).stderr.contains("PostgreSQL cannot be reached"));
     }
