@@ -130,3 +130,14 @@ async fn a_folders_file_that_changes_between_the_sync_and_the_push_is_not_replac
     assert_eq!((pushed.sent.len(), pushed.held_back.len()), (0, 1));
     assert_eq!((folder.files(), store.text("a")), (files(&[("a", "theirs"), ("trigger", "1")]), "mine".into()));
 }
+
+#[tokio::test]
+async fn after_an_incomplete_listing_no_node_counts_as_vetoed() {
+    let store = Fixture::configured(|builder| builder.prune_veto(|_, _| None)).await;
+    let store = store.ship(&[("gone", "1"), ("closed/a", "2")]).await;
+    store.source.remove("gone");
+    store.source.list("closed", truemark::source::Entry::Unlisted("no access".into()));
+    let report = store.run().await;
+    assert_eq!((report.preserved, report.prune_refused), (Some(0), Some(true)));
+    assert_eq!(report.paths.unpruned, ["gone"]);
+}

@@ -9,8 +9,8 @@ use std::{
 };
 
 use truemark_core::{
-    Guard, LocalChange, NodePath, OnConflict, Policy, PreserveReason, Rulings, Salvage, State, Survey, Undone, Version,
-    plan, survey,
+    Guard, LocalChange, NodePath, OnConflict, Plan, Policy, PreserveReason, Rulings, Salvage, State, Survey, Undone,
+    Version, plan, survey,
 };
 
 use super::{
@@ -26,7 +26,7 @@ pub(super) struct Review {
     pub rulings: Rulings,
     /// The version of the validator behind the refusals.
     pub validator: Option<String>,
-    /// The nodes that the veto was asked about, if there is a veto.
+    /// The nodes that the veto was asked about, if there is a veto and the run may prune.
     pub asked: Option<BTreeSet<NodePath>>,
     /// The claims at the time, if there is a validator. It was not shown what they cover.
     pub claims: Option<Vec<NodePath>>,
@@ -60,11 +60,13 @@ pub(super) fn review(partition: &Arc<Partition>, basis: &Basis, shipment: &Shipm
             force: basis.options.force,
             rulings: &Rulings::default(),
         };
-        let (name, candidates) = (partition.name.clone(), plan(&survey, &policy).pruned);
+        let Plan { pruned: candidates, refusal, .. } = plan(&survey, &policy);
+        let name = partition.name.clone();
         let answers = ask(partition, "the prune veto", candidates.clone(), move |path| Ok(veto(&name, &path)))?;
         let vetoes = candidates.iter().zip(answers).filter_map(|(path, reason)| Some((path.clone(), reason?)));
         review.rulings.vetoed = vetoes.collect();
-        review.asked = Some(candidates.into_iter().collect());
+        // After an incomplete listing nothing is pruned, so no node waits for the host's word.
+        review.asked = refusal.is_none().then(|| candidates.into_iter().collect());
     } else if basis.options.force {
         // A process without the host's veto, such as the CLI, otherwise goes by the host's last word.
         review.rulings.vetoed.clear();
