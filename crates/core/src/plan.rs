@@ -201,7 +201,7 @@ fn block_clashes(survey: &Survey<'_>, steps: &mut [Step]) {
             }
         }
         if is_write && by_person {
-            steps[index] = Step::Leave;
+            steps[index] = survey.state.local.get(path).map_or(Step::Leave, |change| keep(change, &standings[index]));
         } else if let (true, Some(blocker)) = (is_write, by_other) {
             steps[index] = Step::Fail(format!("`{blocker}` is in the way, and was not pruned"));
         }

@@ -66,7 +66,7 @@ impl Upstream {
         let mut hasher = blake3::Hasher::new_derive_key("truemark fingerprint 1");
         hasher.update(&manifest.root.map_or([0; 32], |root| root.0));
         for gap in gaps.iter().filter(|gap| gap.kind != GapKind::Ignored) {
-            hasher.update(gap.path.as_bytes()).update(&[0]);
+            hasher.update(gap.path.as_bytes()).update(if gap.kind == GapKind::Unlisted { b"/\0" } else { b"\0" });
         }
         hasher.finalize().into()
     }

@@ -277,3 +277,26 @@ async fn content_past_its_retention_is_refused_before_anything_has_purged_it() {
     store.reconcile().await.unwrap();
     assert_eq!(store.files(), files(&[("mine", "kept")]));
 }
+
+#[tokio::test]
+async fn a_delete_that_a_forced_run_cannot_undo_is_still_named() {
+    let store = Fixture::shipping(&[("a", "file")]).await;
+    store.erase("a").await;
+    store.edit("a/mine", "in a folder").await;
+    store.source.list("closed", Entry::Unlisted("no access".into()));
+    let report = store.run_with(FORCE).await;
+    assert_eq!(preserved(&report), [("a", Deleted), ("a/mine", Conflict)]);
+    store.assert_verified().await;
+}
+
+#[tokio::test]
+async fn an_incomplete_listing_never_has_the_fingerprint_of_a_complete_one() {
+    let store = Fixture::shipping(&[("a", "1")]).await;
+    store.claim("docs", "b", ada()).await.unwrap();
+    store.source.list("b", Entry::unreadable("no access"));
+    let complete = store.run().await;
+    store.source.list("b", Entry::Unlisted("no access".into()));
+    let incomplete = store.run().await;
+    assert!(complete.converged && !incomplete.converged);
+    assert_ne!(complete.fingerprint, incomplete.fingerprint);
+}
