@@ -33,7 +33,8 @@ impl Layout {
         if !has_format(dir)? && !create {
             return Err(StoreError::NoStore(dir.to_owned()));
         }
-        let made_dir = !dir.exists();
+        let missing = dir.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).count();
+        let made_dir = missing > 0;
         if let Some(parent) = dir.parent().filter(|_| made_dir) {
             fs::create_dir_all(parent).during("create", parent)?;
         }
@@ -50,7 +51,7 @@ impl Layout {
         }
         if is_new {
             sync_dir(&layout.dir)?;
-            sync_dir(layout.dir.parent().unwrap_or(&layout.dir))?;
+            layout.dir.ancestors().skip(1).take(missing.max(1)).try_for_each(sync_dir)?;
         }
         Ok(layout)
     }
