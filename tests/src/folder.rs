@@ -16,6 +16,13 @@ pub fn files(texts: &[(&str, &str)]) -> Files {
     texts.iter().map(|(path, text)| (path.to_string(), (Kind::File, text.as_bytes().to_vec()))).collect()
 }
 
+/// Bytes that do not compress.
+pub fn noise(seed: u64, bytes: usize) -> Vec<u8> {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(seed).fill(&mut noise);
+    noise
+}
+
 /// Reads a folder, without `.git` and without following symlinks.
 pub fn read_files(root: &Path) -> Files {
     let (mut found, mut pending) = (Files::new(), vec![root.to_owned()]);

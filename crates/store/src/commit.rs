@@ -88,7 +88,7 @@ pub(crate) struct Committer {
     /// Held by the thread that commits the whole queue.
     pub turn: Mutex<()>,
     /// Shut while content is being collected, so that no commit refers to what is about to be freed.
-    gate: RwLock<()>,
+    pub gate: RwLock<()>,
 }
 
 impl Store {
@@ -175,7 +175,8 @@ impl Store {
     /// meanwhile; reads do not.
     pub fn collect<E: From<StoreError>>(&self, find_live: impl FnOnce() -> Result<HashSet<Hash>, E>) -> Result<u64, E> {
         let _shut = self.committer.gate.write();
-        let live = find_live()?;
+        let mut live = find_live()?;
+        live.extend(self.drafts.hashes());
         let _turn = self.committer.turn.lock();
         let freed = self.contents.compact(&live, || self.apply_with_ledger(Vec::new()));
         self.forget_cached();

@@ -7,6 +7,7 @@
 mod commit;
 mod content;
 mod db;
+mod draft;
 mod error;
 mod layout;
 mod log;
@@ -15,6 +16,7 @@ mod store;
 
 pub use commit::{Append, Commit};
 pub use content::{BodyReader, CHUNK_BYTES};
+pub use draft::Draft;
 pub use error::StoreError;
 pub use layout::FORMAT_VERSION;
 pub use log::{Head, Sealed};

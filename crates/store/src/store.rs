@@ -16,6 +16,7 @@ use crate::{
     commit::Committer,
     content::Contents,
     db::{Db, encode, key},
+    draft::Drafts,
     error::Result,
     layout::{Layout, remove_dir},
 };
@@ -30,6 +31,7 @@ pub struct Store {
     pub(crate) db: Db,
     pub(crate) contents: Contents,
     pub(crate) committer: Committer,
+    pub(crate) drafts: Drafts,
     pages: Cache<Hash, Arc<Page>, Bytes>,
     bodies: Cache<Hash, Arc<[u8]>, Bytes>,
     cached_epoch: AtomicU64,
@@ -80,6 +82,7 @@ impl Store {
             db,
             contents,
             committer: Committer::default(),
+            drafts: Drafts::default(),
             pages: Cache::with_weighter(capacity(PAGE_CACHE_BYTES), PAGE_CACHE_BYTES, Bytes),
             bodies: Cache::with_weighter(capacity(BODY_CACHE_BYTES), BODY_CACHE_BYTES, Bytes),
             pages_read: 0.into(),
@@ -181,16 +184,20 @@ impl Store {
         hashes
     }
 
+    pub(crate) fn count_offer(&self) {
+        self.bodies_offered.fetch_add(1, Ordering::Relaxed);
+    }
+
     /// Stores a body.
     pub fn put(&self, bytes: &[u8]) -> Result<Content> {
-        self.bodies_offered.fetch_add(1, Ordering::Relaxed);
+        self.count_offer();
         self.contents.put(bytes)
     }
 
     /// Stores a body a chunk at a time. The inner error is the reader's.
     pub fn put_stream(&self, reader: &mut dyn Read) -> Result<io::Result<Content>> {
-        self.bodies_offered.fetch_add(1, Ordering::Relaxed);
-        self.contents.put_stream(reader)
+        self.count_offer();
+        self.contents.put_stream(reader, &|_| Ok(()))
     }
 
     /// Reads a whole body, checked against its hash.

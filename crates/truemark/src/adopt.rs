@@ -82,7 +82,7 @@ pub(crate) fn adopt(partition: &Arc<Partition>, lines: impl Read, system_authors
                     ));
                 }
                 if let Some((earlier, ..)) =
-                    nodes.insert(path.clone(), (number, store.put(&bytes)?.as_kind(kind), author))
+                    nodes.insert(path.clone(), (number, store.put_checked(&bytes)?.as_kind(kind), author))
                 {
                     return Err(bad_line(number, format!("`{path}` is on line {earlier} too")));
                 }

@@ -62,7 +62,7 @@ impl Supervisor {
         }
         let (partition, path) = (self.find_live(name).await?, NodePath::new(path)?);
         let write = move |transaction: &mut Transaction<'_>| {
-            write(transaction, &path, &options, bytes.len() as u64, |store| Ok(store.put(&bytes)?))
+            write(transaction, &path, &options, bytes.len() as u64, |store| Ok(store.put_checked(&bytes)?))
         };
         partition.transact(write).await
     }
@@ -167,12 +167,15 @@ pub(crate) fn put_blocking(
 ) -> Result<Written> {
     let limit = partition.current().settings(&partition.name)?.max_node_size;
     decide::check_author(&options.author)?;
-    let stored = partition.engine.store.put_stream(&mut reader.take(limit.saturating_add(1)))?;
-    let content = stored.map_err(|error| Error::io("read the node's content", error))?;
+    let stored = partition.engine.store.draft(&mut reader.take(limit.saturating_add(1)))?;
+    let draft = stored.map_err(|error| Error::io("read the node's content", error))?;
     partition.transact_blocking(move |transaction| {
+        // The whole draft moves here, so that it lives until the commit.
+        let draft = &draft;
+        let content = draft.content;
         write(transaction, &path, &options, content.size, |store| match store.has(content.hash)? {
             true => Ok(content),
-            // A `gc` took it for garbage while it was on its way in.
+            // A failure of the disk took it while it was on its way in.
             false => Err(StoreError::Stale.into()),
         })
     })

@@ -72,8 +72,6 @@ fn collect(engine: &Arc<Engine>) -> Result<Collected> {
 pub(crate) fn collect_store(engine: &Engine) -> Result<u64> {
     let (store, _alone) = (&*engine.store, engine.maintenance.write());
     store.collect(|| {
-        // What is live must not be judged by an index that may be damaged.
-        store.rebuild_index()?;
         let mut live = HashSet::new();
         for name in store.partitions()? {
             let mentions = Mentions::of(store, &name, store.head(&name)?)?;

@@ -28,5 +28,5 @@ pub(crate) fn merge(store: &Store, path: &NodePath, change: &LocalChange, shippe
     let merged = diffy::merge_bytes(&base, &our_bytes, &their_bytes)
         .map_err(|marked| conflict("the edits overlap", Some(String::from_utf8_lossy(&marked).into_owned())))?;
     let kind = if change.base.is_some_and(|base| base.kind == ours.kind) { theirs.kind } else { ours.kind };
-    Ok(store.put(&merged)?.as_kind(kind))
+    Ok(store.put_checked(&merged)?.as_kind(kind))
 }

@@ -22,9 +22,7 @@ impl Contents {
     pub fn open_body(&self, hash: Hash) -> Result<BodyReader> {
         let (chunk, remaining, whole) = match self.payload(hash)? {
             Payload::Bytes(bytes) => (bytes, Vec::new(), None),
-            Payload::Chunks(chunks) if chunks.iter().any(|chunk| self.locate(*chunk).is_none()) => {
-                return Err(StoreError::Missing(hash));
-            }
+            Payload::Chunks(chunks) if !self.has_all(&chunks)? => return Err(self.note_incomplete(hash)),
             Payload::Chunks(chunks) => (Vec::new(), chunks, Some(Box::default())),
         };
         Ok(BodyReader { contents: self.clone(), hash, chunk, position: 0, remaining: remaining.into_iter(), whole })

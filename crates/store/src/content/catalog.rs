@@ -20,6 +20,8 @@ pub struct Catalog {
     pub segments: Vec<Arc<Segment>>,
     /// Frames that were found damaged. Their content counts as absent, so the next put heals it.
     pub damaged: BTreeSet<Address>,
+    /// Bodies that a read has found to lack a chunk since the store was opened.
+    pub incomplete: BTreeSet<Hash>,
 }
 
 pub struct Pack {

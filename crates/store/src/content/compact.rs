@@ -1,13 +1,12 @@
 //! Frees content by copying the rest into new packs.
 
-use std::{collections::HashSet, fs};
+use std::{collections::HashSet, fs, ops::RangeBounds};
 
 use truemark_core::Hash;
 
 use super::{
     Shared,
     frame::{Header, Payload},
-    pack_path,
 };
 use crate::{
     error::{During, Result},
@@ -18,45 +17,75 @@ impl Shared {
     /// Keeps only `live`, and returns how many bytes that freed. `save_ledger` is the moment at which the old packs
     /// stop counting: a crash before it leaves them all, and the first open after it deletes them.
     pub fn compact(&self, live: &HashSet<Hash>, save_ledger: impl FnOnce() -> Result<()>) -> Result<u64> {
+        self.check_packs()?;
+        self.mend_index()?;
+        // With every old frame in a segment, a reader finds it again at once if its copy is given up.
+        self.sync()?;
+        self.write_segment(false)?;
         let frames = self.frames_of(live)?;
         let live_bytes: u64 = frames.iter().map(|(_, bytes)| u64::from(*bytes)).sum();
         let all_bytes: u64 = self.catalog.read().packs.values().map(|pack| pack.len).sum();
-        if live_bytes >= all_bytes {
-            return Ok(0);
+        let freed = all_bytes.saturating_sub(live_bytes);
+        if freed > 0 {
+            self.replace_packs(&frames)?;
         }
+        // Even with nothing to free, since the last attempt may have failed here.
+        save_ledger()?;
+        let floor = self.writer.lock().ledger.floor;
+        self.remove_packs(..floor)?;
+        if freed > 0 {
+            self.write_segment(true)?;
+        }
+        Ok(freed)
+    }
+
+    fn replace_packs(&self, frames: &[(Hash, u32)]) -> Result<()> {
         let floor = {
             let mut writer = self.writer.lock();
             self.seal(&mut writer)?;
             writer.ledger.active
         };
-        for (hash, _) in frames {
-            match self.raw_frame(hash) {
-                Ok((_, frame)) if Header::decode(&frame).is_some_and(|header| header.hash == hash) => {
-                    self.append(&frame)?
-                }
-                // The index or the header is wrong, but the payload may be sound. Nothing is freed on a guess.
-                Ok((location, _)) => return Err(self.condemn(hash, location)),
-                Err(error) => return Err(error),
-            }
+        if let Err(error) = frames.iter().try_for_each(|(hash, _)| self.copy(*hash)).and_then(|()| self.sync()) {
+            return self.give_up_packs(floor).and(Err(error));
         }
-        self.sync()?;
-        let old_packs = {
-            let mut writer = self.writer.lock();
-            writer.ledger.floor = floor;
-            writer.ledger.lengths.retain(|pack, _| *pack >= floor);
+        let mut writer = self.writer.lock();
+        writer.ledger.floor = floor;
+        writer.ledger.lengths.retain(|pack, _| *pack >= floor);
+        let mut catalog = self.catalog.write();
+        catalog.damaged.retain(|address| address.pack() >= floor);
+        catalog.packs.retain(|pack, _| *pack >= floor);
+        self.raise_epoch();
+        Ok(())
+    }
+
+    fn copy(&self, hash: Hash) -> Result<()> {
+        let (location, frame) = self.raw_frame(hash)?;
+        match Header::decode(&frame).filter(|header| header.hash == hash) {
+            Some(_) => self.append(&frame),
+            // The payload may be sound, so this is reported before a later attempt frees it.
+            None => Err(self.condemn(hash, location)),
+        }
+    }
+
+    /// Goes back to the packs before `first`, so that copies which did not fit do not leave the disk full.
+    fn give_up_packs(&self, first: u32) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let last = writer.ledger.active;
+        self.leave_pack(&mut writer);
+        writer.ledger.lengths.retain(|pack, _| *pack < first);
+        let copies = {
             let mut catalog = self.catalog.write();
-            catalog.damaged.retain(|address| address.pack() >= floor);
-            let new_packs = catalog.packs.split_off(&floor);
             self.raise_epoch();
-            std::mem::replace(&mut catalog.packs, new_packs)
+            catalog.packs.split_off(&first)
         };
-        save_ledger()?;
-        for path in old_packs.keys().map(|pack| pack_path(&self.packs_dir, *pack)).filter(|path| path.exists()) {
-            fs::remove_file(&path).during("remove", &path)?;
-        }
-        sync_dir(&self.packs_dir)?;
-        self.write_segment(true)?;
-        Ok(all_bytes - live_bytes)
+        drop((writer, copies));
+        self.remove_packs(first..=last)
+    }
+
+    pub(super) fn remove_packs(&self, numbers: impl RangeBounds<u32>) -> Result<()> {
+        let doomed: Vec<_> = self.pack_files()?.into_iter().filter(|(pack, _)| numbers.contains(pack)).collect();
+        doomed.iter().try_for_each(|(_, path)| fs::remove_file(path).during("remove", path))?;
+        if doomed.is_empty() { Ok(()) } else { sync_dir(&self.packs_dir) }
     }
 
     /// The frames that hold `live`, with their sizes, in the order in which they are stored.

@@ -4,6 +4,8 @@ use std::{
     cell::RefCell,
     fs::File,
     io::{self, BufReader, Read, Seek, SeekFrom},
+    ops::Range,
+    os::unix::fs::FileExt,
 };
 
 use truemark_core::Hash;
@@ -109,22 +111,35 @@ pub fn open(hash: Hash, frame: &[u8]) -> Option<Payload> {
 }
 
 /// The whole frames between two offsets of a pack. Damage is stepped over a byte at a time, up to the next header.
+///
+/// That may be inside a body which holds part of a pack itself, so from then on only an intact frame counts.
 pub fn scan(pack: File, start: u64, end: u64) -> io::Result<Vec<(u64, Header)>> {
     let mut reader = BufReader::with_capacity(32 << 10, pack);
     reader.seek(SeekFrom::Start(start))?;
     let (mut frames, mut offset, mut bytes) = (Vec::new(), start, [0; HEADER_BYTES]);
+    let mut after_damage = false;
     while offset + HEADER_BYTES as u64 <= end {
         reader.read_exact(&mut bytes)?;
-        let step = match Header::decode(&bytes) {
+        let header = match Header::decode(&bytes) {
+            Some(header) if after_damage && !is_intact(reader.get_ref(), offset..end, &header)? => None,
             Some(header) if offset + header.frame_bytes() > end => break,
-            Some(header) => {
-                frames.push((offset, header));
-                header.frame_bytes()
-            }
-            None => 1,
+            header => header,
         };
+        after_damage |= header.is_none();
+        frames.extend(header.map(|header| (offset, header)));
+        let step = header.map_or(1, |header| header.frame_bytes());
         reader.seek_relative(step as i64 - HEADER_BYTES as i64)?;
         offset += step;
     }
     Ok(frames)
+}
+
+/// Whether the frame that starts `within` ends there too, and holds what `header` says.
+pub fn is_intact(pack: &File, within: Range<u64>, header: &Header) -> io::Result<bool> {
+    if within.start + header.frame_bytes() > within.end {
+        return Ok(false);
+    }
+    let mut frame = vec![0; header.frame_bytes() as usize];
+    pack.read_exact_at(&mut frame, within.start)?;
+    Ok(open(header.hash, &frame).is_some())
 }

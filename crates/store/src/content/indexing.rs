@@ -57,25 +57,42 @@ impl Shared {
     pub fn reindex(&self) -> Result<()> {
         self.sync()?;
         self.check_packs()?;
-        let indexing = self.indexing.lock();
-        let frames = self.scan_from(Address(0))?;
+        self.discard_segments(|_| true)?;
+        // A pack may have been put back from a copy, and a frame that is still damaged is found again.
+        self.catalog.write().damaged.clear();
+        self.raise_epoch();
+        self.write_segment(true)
+    }
+
+    /// Reads the packs in place of a damaged segment. Nothing counts as lost, or is freed, before this has been done.
+    pub(super) fn mend_index(&self) -> Result<()> {
+        let segments = self.catalog.read().segments.clone();
+        if segments.iter().all(|segment| segment.is_sound()) {
+            return Ok(());
+        }
+        tracing::warn!("an index file is damaged, so the packs are read instead");
+        self.discard_segments(|segment| !segment.is_sound())
+    }
+
+    /// Discards the first segment that `is_bad` and all newer ones, and takes what they covered from the packs.
+    fn discard_segments(&self, is_bad: impl Fn(&Segment) -> bool) -> Result<()> {
+        let _indexing = self.indexing.lock();
+        let segments = self.catalog.read().segments.clone();
+        let kept = segments.iter().take_while(|segment| !is_bad(segment)).count();
+        let frames = self.scan_from(segments[..kept].last().map_or(Address(0), |last| last.covers.end))?;
         let mut catalog = self.catalog.write();
         let newer = std::mem::take(&mut catalog.recent);
         frames.iter().for_each(|(address, header)| catalog.insert(*address, header));
         catalog.recent.extend(newer);
-        // A frame that was condemned because the old index pointed beside it is sound, and a damaged one is found again.
-        catalog.damaged.clear();
-        let old = std::mem::take(&mut catalog.segments);
+        catalog.segments.truncate(kept);
         drop(catalog);
-        self.raise_epoch();
-        old.iter().for_each(|segment| drop(fs::remove_file(&segment.path)));
-        drop(indexing);
-        self.write_segment(true)
+        segments[kept..].iter().for_each(|segment| drop(fs::remove_file(&segment.path)));
+        Ok(())
     }
 
     /// Writes the durable recent frames as a segment, merged with the newest segments or with all.
     pub(super) fn write_segment(&self, merge_all: bool) -> Result<()> {
-        let _indexing = self.indexing.lock();
+        let indexing = self.indexing.lock();
         let (end, floor) = {
             let writer = self.writer.lock();
             (writer.durable_until(), writer.ledger.floor)
@@ -91,6 +108,11 @@ impl Shared {
         entries.sort_unstable_by_key(|(hash, _)| hash.leading_bits());
         let mut merged = Vec::new();
         while let Some(segment) = kept.pop_if(|segment| merge_all || segment.len() < entries.len() * GROWTH) {
+            // Merged, its damage would get a sound checksum.
+            if !segment.is_sound() {
+                drop(indexing);
+                return self.mend_index().and_then(|()| self.write_segment(merge_all));
+            }
             entries.extend(segment.entries());
             merged.push(segment);
         }

@@ -62,6 +62,9 @@ pub struct Location {
     chunked: bool,
 }
 
+/// Is told the hash of each frame that a put is about to append or to rely on. Its guard is held until that is done.
+type BeforeFrame<'a, G> = &'a dyn Fn(Hash) -> Result<G>;
+
 /// A cheap handle, so that a [`BodyReader`] can outlive the call that made it.
 #[derive(Clone)]
 pub(crate) struct Contents(Arc<Shared>);
@@ -106,42 +109,75 @@ impl Shared {
         self.locate(hash).map(|location| location.address)
     }
 
-    pub fn has(&self, hash: Hash) -> Result<bool> {
+    /// [`Shared::locate`] for content that should be there.
+    fn find(&self, hash: Hash) -> Result<Option<Location>> {
         match self.locate(hash) {
+            None => self.mend_index().map(|()| self.locate(hash)),
+            found => Ok(found),
+        }
+    }
+
+    fn has_all(&self, chunks: &[Hash]) -> Result<bool> {
+        chunks.iter().try_fold(true, |so_far, chunk| Ok(so_far && self.find(*chunk)?.is_some()))
+    }
+
+    pub fn has(&self, hash: Hash) -> Result<bool> {
+        match self.find(hash)? {
             Some(Location { chunked: true, .. }) => match self.payload(hash) {
-                Ok(Payload::Chunks(chunks)) => Ok(chunks.iter().all(|chunk| self.locate(*chunk).is_some())),
-                Err(error) if !error.is_loss() => Err(error),
-                _ => Ok(false),
+                Ok(Payload::Chunks(chunks)) => self.has_all(&chunks),
+                Ok(Payload::Bytes(_)) => Ok(true),
+                Err(error) if error.is_loss() => Ok(false),
+                Err(error) => Err(error),
             },
             location => Ok(location.is_some()),
         }
     }
 
-    pub fn put(&self, mut bytes: &[u8]) -> Result<Content> {
+    /// Reads the frame for `hash` if there is one, so that a put does not rely on a damaged copy.
+    pub fn check_copy(&self, hash: Hash) -> Result<()> {
+        match self.locate(hash).map(|_| self.payload(hash)) {
+            Some(Err(error)) if !error.is_loss() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<Content> {
+        self.put_with(bytes, &|_| Ok(()))
+    }
+
+    pub fn put_with<G>(&self, mut bytes: &[u8], before_frame: BeforeFrame<'_, G>) -> Result<Content> {
         if bytes.len() > CHUNK_BYTES {
-            return Ok(self.put_stream(&mut bytes)?.expect("a slice cannot fail to be read"));
+            return Ok(self.put_stream(&mut bytes, before_frame)?.expect("a slice cannot fail to be read"));
         }
         let content = Content::of(bytes);
+        let _guard = before_frame(content.hash)?;
         if self.locate(content.hash).is_none() {
             self.append(&frame::of_bytes(content.hash, bytes))?;
         }
         Ok(content)
     }
 
-    pub fn put_stream(&self, reader: &mut dyn Read) -> Result<io::Result<Content>> {
+    pub fn put_stream<G>(
+        &self,
+        reader: &mut dyn Read,
+        before_frame: BeforeFrame<'_, G>,
+    ) -> Result<io::Result<Content>> {
         let (mut whole, mut chunks, mut buffer) = (blake3::Hasher::new(), Vec::new(), Vec::new());
         loop {
             buffer.clear();
             match reader.take(CHUNK_BYTES as u64).read_to_end(&mut buffer) {
                 Err(error) => return Ok(Err(error)),
                 Ok(0) if !chunks.is_empty() => break,
-                Ok(read) if read < CHUNK_BYTES && chunks.is_empty() => return self.put(&buffer).map(Ok),
+                Ok(read) if read < CHUNK_BYTES && chunks.is_empty() => {
+                    return self.put_with(&buffer, before_frame).map(Ok);
+                }
                 Ok(_) => {}
             }
             whole.update(&buffer);
-            chunks.push(self.put(&buffer)?.hash);
+            chunks.push(self.put_with(&buffer, before_frame)?.hash);
         }
         let content = Content { hash: whole.finalize().into(), size: whole.count() };
+        let _guard = before_frame(content.hash)?;
         if chunks.len() > 1 && !self.has(content.hash)? {
             self.append(&frame::of_chunks(content.hash, &chunks))?;
         }
@@ -170,8 +206,20 @@ impl Shared {
     }
 
     fn payload(&self, hash: Hash) -> Result<Payload> {
+        if let Some(payload) = self.raw_frame(hash).ok().and_then(|(_, frame)| frame::open(hash, &frame)) {
+            return Ok(payload);
+        }
+        self.mend_index()?;
         let (location, frame) = self.raw_frame(hash)?;
         frame::open(hash, &frame).ok_or_else(|| self.condemn(hash, location))
+    }
+
+    /// Makes it known that a body lacks a chunk. Its list stays in use, so that the other chunks are not freed.
+    fn note_incomplete(&self, hash: Hash) -> StoreError {
+        if self.catalog.write().incomplete.insert(hash) {
+            self.raise_epoch();
+        }
+        StoreError::Missing(hash)
     }
 
     /// Takes a damaged frame out of use.

@@ -2,8 +2,7 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering},
 };
 
@@ -49,17 +48,22 @@ impl Contents {
 }
 
 impl Shared {
-    fn open_packs(&self) -> Result<()> {
-        let mut writer = self.writer.lock();
-        let first_unsealed = writer.ledger.active;
+    /// The packs on disk, by number.
+    pub(super) fn pack_files(&self) -> Result<Vec<(u32, PathBuf)>> {
+        let mut packs = Vec::new();
         for entry in fs::read_dir(&self.packs_dir).during("open", &self.packs_dir)? {
             let path = entry.during("open", &self.packs_dir)?.path();
             let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-            let Some(pack) = number.filter(|pack| pack_path(&self.packs_dir, *pack) == path) else { continue };
-            if pack < writer.ledger.floor {
-                fs::remove_file(&path).during("remove", &path)?;
-                continue;
-            }
+            packs.extend(number.filter(|pack| pack_path(&self.packs_dir, *pack) == path).map(|pack| (pack, path)));
+        }
+        Ok(packs)
+    }
+
+    fn open_packs(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let first_unsealed = writer.ledger.active;
+        self.remove_packs(..writer.ledger.floor)?;
+        for (pack, path) in self.pack_files()? {
             let file = private_file().open(&path).during("open", &path)?;
             let mut len = file.metadata().during("open", &path)?.len();
             let recorded = writer.ledger.lengths.get(&pack).copied();
@@ -93,9 +97,7 @@ impl Shared {
 fn keep_sound_tail(file: &File, recorded: u64, len: u64) -> std::io::Result<u64> {
     let mut end = recorded;
     for (offset, header) in frame::scan(file.try_clone()?, recorded, len)? {
-        let mut bytes = vec![0; header.frame_bytes() as usize];
-        file.read_exact_at(&mut bytes, offset)?;
-        if offset != end || frame::open(header.hash, &bytes).is_none() {
+        if offset != end || !frame::is_intact(file, offset..len, &header)? {
             break;
         }
         end += header.frame_bytes();

@@ -5,6 +5,7 @@ use std::{
     io::{BufWriter, Write},
     ops::Range,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use memmap2::Mmap;
@@ -28,21 +29,23 @@ pub struct Segment {
     pub covers: Range<Address>,
     pub path: PathBuf,
     map: Mmap,
+    is_sound: OnceLock<bool>,
 }
 
 impl Segment {
-    /// Writes `entries`, which are in hash order. The file ends with their number, so that a cut one is noticed.
+    /// Writes `entries`, which are in hash order. The file ends with their number and their checksum.
     pub fn write(dir: &Path, covers: Range<Address>, entries: impl Iterator<Item = (Hash, Location)>) -> Result<Self> {
         let path = dir.join(format!("{:016x}-{:016x}.idx", covers.start.0, covers.end.0));
         replace_file(&path, |file| {
             let (mut file, mut count) = (BufWriter::with_capacity(256 << 10, file), 0_u64);
-            for (hash, location) in entries {
-                file.write_all(&hash.0)?;
-                file.write_all(&location.address.0.to_le_bytes())?;
-                file.write_all(&(location.bytes | if location.chunked { CHUNKED } else { 0 }).to_le_bytes())?;
+            let mut checksum = crc32fast::Hasher::new();
+            for entry in entries.map(encode) {
+                checksum.update(&entry);
+                file.write_all(&entry)?;
                 count += 1;
             }
             file.write_all(&count.to_le_bytes())?;
+            file.write_all(&checksum.finalize().to_le_bytes())?;
             file.flush()
         })?;
         Self::open(path, covers)
@@ -53,7 +56,7 @@ impl Segment {
         // SAFETY: a segment is never written after it gets its name, and only the holder of the store's lock opens it.
         #[allow(unsafe_code)]
         let map = unsafe { Mmap::map(&file) }.during("map", &path)?;
-        Ok(Self { covers, path, map })
+        Ok(Self { covers, path, map, is_sound: OnceLock::new() })
     }
 
     /// The segments that cover the packs from their start without a break, oldest first. Other files are deleted.
@@ -73,8 +76,18 @@ impl Segment {
         Ok(chain)
     }
 
+    fn checksum(&self) -> Option<u32> {
+        let after_count = self.map.as_chunks::<ENTRY_BYTES>().1.strip_prefix(&(self.len() as u64).to_le_bytes())?;
+        after_count.try_into().ok().map(u32::from_le_bytes)
+    }
+
     fn is_whole(&self) -> bool {
-        self.map.as_chunks::<ENTRY_BYTES>().1 == (self.len() as u64).to_le_bytes()
+        self.checksum().is_some()
+    }
+
+    /// Whether the entries are as they were written. That takes reading them all, so opening does not ask.
+    pub fn is_sound(&self) -> bool {
+        *self.is_sound.get_or_init(|| self.checksum() == Some(crc32fast::hash(self.raw().as_flattened())))
     }
 
     fn raw(&self) -> &[RawEntry] {
@@ -105,6 +118,14 @@ impl Segment {
         let position = entries.binary_search_by(|entry| entry[..32].cmp(&hash.0)).ok()?;
         Some(decode(&entries[position]).1)
     }
+}
+
+fn encode((hash, location): (Hash, Location)) -> RawEntry {
+    let (mut entry, length) = ([0; ENTRY_BYTES], location.bytes | if location.chunked { CHUNKED } else { 0 });
+    entry[..32].copy_from_slice(&hash.0);
+    entry[32..40].copy_from_slice(&location.address.0.to_le_bytes());
+    entry[40..].copy_from_slice(&length.to_le_bytes());
+    entry
 }
 
 fn decode(entry: &RawEntry) -> (Hash, Location) {

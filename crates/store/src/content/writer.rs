@@ -149,7 +149,7 @@ impl Shared {
         Ok(())
     }
 
-    fn leave_pack(&self, writer: &mut Writer) {
+    pub(super) fn leave_pack(&self, writer: &mut Writer) {
         writer.ledger.active += 1;
         (writer.file, writer.written) = (None, 0);
         writer.buffer.clear();
