@@ -8,10 +8,11 @@ mod folder;
 mod relay;
 mod repo;
 mod scripted;
+pub mod simulation;
 
 pub use database::Database;
 pub use fixture::{Fixture, ada, eventually};
-pub use folder::{Files, Folder, files, read_files};
+pub use folder::{Files, Folder, files, noise, read_files};
 pub use relay::{Mishap, Relay};
 pub use repo::{Repo, git};
 pub use scripted::{Gate, Scripted};

@@ -1,8 +1,11 @@
 //! The library, through its public interface.
 
 mod audit;
+mod backup;
+mod damage;
 mod feed;
 mod folders;
+mod gc;
 mod git_cache;
 mod git_fetch;
 mod git_push;
@@ -13,6 +16,7 @@ mod protection;
 mod reconciler;
 mod replicas;
 mod resolving;
+mod simulation;
 mod skipping;
 mod supervision;
 mod support;

@@ -1,6 +1,9 @@
 //! The `truemark` binary, as people and scripts run it.
 
 mod contract;
+mod crashes;
+mod faults;
+mod faults_syncs;
 mod feed;
 mod processes;
 mod replicas;

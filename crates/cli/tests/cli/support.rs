@@ -32,12 +32,14 @@ impl Shell {
 
     /// The binary with `line`, which is split at spaces.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_truemark"));
-        command
-            .current_dir(self.home.root())
-            .env_remove("TRUEMARK_STORE")
-            .env_remove("TRUEMARK_POSTGRES")
-            .args(line.split_whitespace());
+        self.command_through(&[], line)
+    }
+
+    /// Like [`Shell::command`], as the last arguments of the program `wrapper`.
+    pub fn command_through(&self, wrapper: &[&str], line: &str) -> Command {
+        let mut words = wrapper.iter().copied().chain([env!("CARGO_BIN_EXE_truemark")]).chain(line.split_whitespace());
+        let mut command = Command::new(words.next().unwrap());
+        command.current_dir(self.home.root()).env_remove("TRUEMARK_STORE").env_remove("TRUEMARK_POSTGRES").args(words);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -1,0 +1,76 @@
+//! Content so simple that the model can merge it without a diff.
+
+use std::fmt;
+
+use truemark::Kind;
+
+/// The field value that the host's validator refuses.
+pub const INVALID: u32 = 3;
+/// The field value that makes a node larger than [`SMALL_LIMIT`].
+pub const LONG: u32 = 4;
+pub const SMALL_LIMIT: u64 = 200;
+
+/// Three fields, each on its own line between lines that never change.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Node {
+    pub fields: [u32; 3],
+    pub executable: bool,
+}
+
+impl Node {
+    pub fn bytes(&self) -> Vec<u8> {
+        let line = |(index, value): (usize, &u32)| {
+            let padding = if *value == LONG { SMALL_LIMIT as usize } else { 0 };
+            format!("[{index}]\n{index}={value};{}\n[/{index}]\n", " ".repeat(padding))
+        };
+        self.fields.iter().enumerate().map(line).collect::<String>().into_bytes()
+    }
+
+    pub fn kind(&self) -> Kind {
+        if self.executable { Kind::Executable } else { Kind::File }
+    }
+
+    pub fn exceeds(&self, limit: u64) -> bool {
+        limit == SMALL_LIMIT && self.fields.contains(&LONG)
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        self.fields.contains(&INVALID)
+    }
+
+    /// The merge, unless both sides changed one field in different ways. Without a base, they changed all.
+    pub fn merge(base: Option<Self>, ours: Self, theirs: Self) -> Option<Self> {
+        let Some(base) = base else { return (ours.fields == theirs.fields).then_some(ours) };
+        let [first, second, third] = [0, 1, 2].map(|at| pick(base.fields[at], ours.fields[at], theirs.fields[at]));
+        let executable = pick(base.executable, ours.executable, theirs.executable)?;
+        Some(Self { fields: [first?, second?, third?], executable })
+    }
+}
+
+fn pick<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
+    if ours == base { Some(theirs) } else { (theirs == base || theirs == ours).then_some(ours) }
+}
+
+/// [`Node::is_invalid`], as the validator has to tell it.
+pub fn reads_as_invalid(bytes: &[u8]) -> bool {
+    String::from_utf8_lossy(bytes).contains(&format!("={INVALID};"))
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}{}", self.fields, if self.executable { "x" } else { "" })
+    }
+}
+
+pub fn is_below(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+}
+
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path == folder || is_below(path, folder)
+}
+
+/// Whether one path needs a folder where the other is a file.
+pub fn clash(one: &str, other: &str) -> bool {
+    is_below(one, other) || is_below(other, one)
+}
