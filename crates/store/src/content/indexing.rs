@@ -93,10 +93,7 @@ impl Shared {
     /// Writes the durable recent frames as a segment, merged with the newest segments or with all.
     pub(super) fn write_segment(&self, merge_all: bool) -> Result<()> {
         let indexing = self.indexing.lock();
-        let (end, floor) = {
-            let writer = self.writer.lock();
-            (writer.durable_until(), writer.ledger.floor)
-        };
+        let end = self.writer.lock().durable_until();
         let catalog = self.catalog.read();
         let mut entries: Vec<_> =
             catalog.recent.iter().map(|(hash, at)| (*hash, *at)).filter(|(_, at)| at.address < end).collect();
@@ -116,8 +113,11 @@ impl Shared {
             entries.extend(segment.entries());
             merged.push(segment);
         }
+        // A frame that is gone must not take the place of an older copy that is still there.
+        let catalog = self.catalog.read();
+        entries.retain(|(_, at)| catalog.holds(at));
+        drop(catalog);
         // The sort is stable and the runs are in order already, so this is a merge in which the newest comes first.
-        entries.retain(|(_, at)| at.address.pack() >= floor);
         entries.sort_by(|(a, _), (b, _)| a.leading_bits().cmp(&b.leading_bits()).then_with(|| a.cmp(b)));
         entries.dedup_by_key(|(hash, _)| *hash);
 

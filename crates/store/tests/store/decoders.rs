@@ -165,3 +165,17 @@ fn a_body_that_looks_like_the_start_of_a_frame_hides_no_other() {
         filled.assert_loses_at_most(0..1);
     }
 }
+
+#[test]
+fn a_collection_that_fails_half_way_loses_nothing_then_or_later() {
+    let filled = Filled::with(vec![b"copied".to_vec(), b"damaged".to_vec(), b"freed".to_vec()]);
+    let mut pack = fs::read(filled.file("packs")).unwrap();
+    pack[filled.bodies[1].1.start] ^= 1;
+    fs::write(filled.file("packs"), pack).unwrap();
+
+    let store = Store::open(filled.dir.path(), false).unwrap();
+    let live = || Ok::<_, StoreError>(filled.bodies[..2].iter().map(|(body, _)| Hash::of(body)).collect());
+    assert!(matches!(store.collect(live), Err(StoreError::Corrupt(_))));
+    assert!(store.collect(live).unwrap() > 0);
+    assert_eq!(*store.read(Hash::of(&filled.bodies[0].0)).unwrap(), *filled.bodies[0].0);
+}
