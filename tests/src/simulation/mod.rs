@@ -15,7 +15,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use self::{step::Dice, world::World};
+use self::{
+    step::{Dice, Step},
+    world::World,
+};
 
 /// How many steps before a violation are shown with it.
 const STEPS_SHOWN: usize = 25;
@@ -35,7 +38,11 @@ pub async fn simulate(seed: u64, steps: usize, tally: &mut Tally) -> Result<()> 
             let step = dice.step(&world.model, &world.upstream.files());
             taken.push(step.clone());
             world.take(&step).await?;
-            world.check(dice.any()).await?;
+            let sample = dice.any();
+            // The store knows nothing of a change upstream until it next runs.
+            if !matches!(step, Step::Upstream(_)) {
+                world.check(sample).await?;
+            }
         }
         world.audit().await
     };

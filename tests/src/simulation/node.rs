@@ -6,7 +6,7 @@ use truemark::Kind;
 
 /// The field value that the host's validator refuses.
 pub const INVALID: u32 = 3;
-/// The field value that makes a node larger than [`SMALL_LIMIT`].
+/// The value of the first field that makes a node larger than [`SMALL_LIMIT`].
 pub const LONG: u32 = 4;
 pub const SMALL_LIMIT: u64 = 200;
 
@@ -19,11 +19,9 @@ pub struct Node {
 
 impl Node {
     pub fn bytes(&self) -> Vec<u8> {
-        let line = |(index, value): (usize, &u32)| {
-            let padding = if *value == LONG { SMALL_LIMIT as usize } else { 0 };
-            format!("[{index}]\n{index}={value};{}\n[/{index}]\n", " ".repeat(padding))
-        };
-        self.fields.iter().enumerate().map(line).collect::<String>().into_bytes()
+        let [a, b, c] = self.fields;
+        let width = if a == LONG { SMALL_LIMIT as usize } else { 0 };
+        format!("a={a};{:width$}\n[1]\n[2]\nb={b};\n[3]\n[4]\nc={c};\n", "").into_bytes()
     }
 
     pub fn kind(&self) -> Kind {
