@@ -56,3 +56,13 @@ fn the_hooks_refuse_veto_and_reconcile_once() {
     ];
     assert_eq!(lines(env!("CARGO_BIN_EXE_hooks")), expected);
 }
+
+#[test]
+fn the_readmes_example_is_this_one_and_preserves_the_note() {
+    let (_, code) = include_str!("../src/bin/readme.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../README.md").contains(code));
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join("docs")).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_readme")).current_dir(&home).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains(r#"path: "notes.md", reason: Added"#), "{output:?}");
+}

@@ -6,6 +6,7 @@ mod damage;
 mod feed;
 mod folders;
 mod gc;
+mod formats;
 mod git_cache;
 mod git_fetch;
 mod git_push;

@@ -3,7 +3,7 @@
 use crate::{
     Bench,
     inputs::Tree,
-    measure::{assert_same, is_installed, output, side_by_side, size_of, time},
+    measure::{assert_same, is_installed, output, side_by_side, size_of, time, warm},
     table::{Table, megabytes},
 };
 
@@ -14,6 +14,7 @@ pub fn run(bench: &Bench, table: &mut Table) {
     let mut tree = Tree::standard(bench.path("tree"), bench.files);
     let import = |round| time(bench.truemark(&format!("store{round}"), "add docs tree"));
     let first = side_by_side(bench.rounds, |round| {
+        warm(bench, &["tree"]);
         (import(round), time(bench.command("rsync", &format!("-a tree/ copy{round}"))))
     });
     table.ratio("First import of a folder", "`rsync -a`", first, Some(4.0));
@@ -23,9 +24,11 @@ pub fn run(bench: &Bench, table: &mut Table) {
         table.ratio("First import of a folder", "`rclone sync`", both, Some(4.0));
         assert_same(bench, "store0", "cloned");
     }
-    let ((content, _), (_, stored)) = (size_of(&bench.path("tree")), size_of(&bench.path("store0")));
-    let measured = format!("{} for {} of files", megabytes(stored), megabytes(content));
-    table.bounded("The store on disk", &measured, "half", stored * 2 <= content);
+    let ((content, on_disk), (_, stored)) = (size_of(&bench.path("tree")), size_of(&bench.path("store0")));
+    for (what, size) in [("the disk that the tree takes", on_disk), ("the bytes in its files", content)] {
+        let measured = format!("{} of {}", megabytes(stored), megabytes(size));
+        table.bounded(&format!("The store on disk, against {what}"), &measured, "half", stored * 2 <= size);
+    }
 
     for (changed, work, target) in [(0, "nothing", 4.0), (1, "1 file", 3.0), (1000, "1,000 files", 3.0)] {
         let both = side_by_side(bench.rounds * 3, |_| {

@@ -3,7 +3,7 @@
 use crate::{
     Bench,
     inputs::{Tree, append, commit, commit_all},
-    measure::{Sample, assert_same, output, side_by_side, time},
+    measure::{Sample, assert_same, output, side_by_side, time, warm},
     table::Table,
 };
 
@@ -37,6 +37,7 @@ pub fn run(bench: &Bench, table: &mut Table) {
 
 fn first_imports(bench: &Bench, table: &mut Table) {
     let local = side_by_side(bench.rounds, |round| {
+        warm(bench, &["repo/.git"]);
         let ours = time(bench.truemark(&format!("store{round}"), "add docs repo --ref main"));
         (ours, time(bench.git(&format!("-c checkout.workers=2 clone -q repo clone{round}"))))
     });
@@ -44,6 +45,7 @@ fn first_imports(bench: &Bench, table: &mut Table) {
 
     let url = format!("file://{}", bench.path("repo").display());
     let remote = side_by_side(bench.rounds, |round| {
+        warm(bench, &["repo/.git"]);
         let ours = time(bench.truemark(&format!("remote{round}"), &format!("add docs {url}")));
         (ours, time(bench.git(&format!("clone -q --depth 1 {url} shallow{round}"))))
     });
@@ -53,12 +55,14 @@ fn first_imports(bench: &Bench, table: &mut Table) {
 
 fn audit(bench: &Bench, table: &mut Table) {
     let verify = side_by_side(bench.rounds, |_| {
+        warm(bench, &["store0", "clone0/.git"]);
         (time(bench.truemark("store0", "verify")), time(bench.git("-C clone0 fsck --full")))
     });
     table.ratio("`verify`", "`git fsck --full`", verify, Some(2.0));
 
     let export = side_by_side(bench.rounds, |round| {
         output(bench.git(&format!("clone -q --no-checkout repo empty{round}")));
+        warm(bench, &["store0", "repo/.git"]);
         let ours = time(bench.truemark("store0", &format!("export docs export{round}")));
         (ours, time(bench.git(&format!("-C empty{round} -c checkout.workers=2 checkout -q main"))))
     });

@@ -8,7 +8,7 @@ use truemark::{Author, Outcome, Settings, Supervisor};
 use crate::{
     Bench,
     inputs::{Prose, Tree},
-    measure::{Sample, assert_same, median, output, settle, size_of, time, time_call},
+    measure::{Sample, assert_same, median, output, settle, size_of, time, time_call, warm},
     table::{Table, describe, megabytes},
 };
 
@@ -33,7 +33,10 @@ pub fn run(bench: &Bench, table: &mut Table) {
 /// The first import of a folder, and a sync with nothing changed.
 fn import(bench: &Bench, files: usize) -> [Sample; 2] {
     Tree::standard(bench.path(format!("tree{files}")), files);
-    let add = |round| time(bench.truemark(&format!("store{files}-{round}"), &format!("add docs tree{files}")));
+    let add = |round| {
+        warm(bench, &[&format!("tree{files}")]);
+        time(bench.truemark(&format!("store{files}-{round}"), &format!("add docs tree{files}")))
+    };
     let first = median((0..bench.rounds).map(add));
     [first, median((0..bench.rounds).map(|_| time(bench.truemark(&format!("store{files}-0"), "sync"))))]
 }

@@ -7,7 +7,7 @@ use truemark::{Author, Settings, Supervisor};
 use crate::{
     Bench,
     inputs::{Prose, Tree},
-    measure::{Sample, is_installed, output, settle, side_by_side, time, time_call},
+    measure::{Sample, is_installed, output, settle, side_by_side, time, time_call, warm},
     table::Table,
 };
 
@@ -22,6 +22,15 @@ pub fn run(bench: &Bench, table: &mut Table) {
     output(bench.truemark("store", "add docs tree"));
     let supervisor = runtime.block_on(Supervisor::open(bench.path("store"))).unwrap();
 
+    warm(bench, &["tree", "store"]);
+    let mut once = tree.paths.clone();
+    tree.prose.random.shuffle(&mut once);
+    table.ratio(
+        "Library: the first read of each node, each",
+        "`std::fs::read`",
+        reads(bench, &supervisor, &once),
+        None,
+    );
     for (work, among, target) in [("random reads", tree.paths.len(), 1.0), ("reads of a hot thousand", HOT_NODES, 2.0)]
     {
         let pool = tree.prose.random.choose_multiple(tree.paths.iter(), among);

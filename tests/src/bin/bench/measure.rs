@@ -91,6 +91,17 @@ fn walk(dir: &Path, visit: &mut impl FnMut(&Path, &fs::Metadata)) {
     }
 }
 
+/// Reads the folders, since a system may drop what has not been used for a while from its cache.
+pub fn warm(bench: &Bench, dirs: &[&str]) {
+    for dir in dirs {
+        walk(&bench.path(dir), &mut |path, metadata| {
+            if metadata.is_file() {
+                std::io::copy(&mut fs::File::open(path).unwrap(), &mut std::io::sink()).unwrap();
+            }
+        });
+    }
+}
+
 /// The bytes in the files below `dir`, and the bytes of disk that they take.
 pub fn size_of(dir: &Path) -> (u64, u64) {
     let mut sizes = (0, 0);

@@ -8,7 +8,7 @@ use truemark::{Author, Supervisor};
 use crate::{
     Bench,
     inputs::{Tree, commit, commit_all},
-    measure::{assert_same, is_installed, output, side_by_side, time},
+    measure::{assert_same, is_installed, output, side_by_side, time, warm},
     table::{Table, describe},
 };
 
@@ -48,6 +48,7 @@ fn shapes(bench: &Bench, table: &mut Table) {
             let ours = time(bench.truemark(&format!("{dir}.store{round}"), line));
             (ours, time(bench.command("rsync", &format!("-a --delete {dir}/ {dir}.copy{round}"))))
         };
+        warm(bench, &[dir]);
         let first = side_by_side(bench.rounds, |round| both(&format!("add docs {dir}"), round));
         table.ratio(&format!("{shape}: first import"), "`rsync -a`", first, None);
         table.ratio(

@@ -1,0 +1,83 @@
+//! What an earlier release stored opens whole.
+
+use std::{collections::BTreeSet, fs, path::Path};
+
+use futures::TryStreamExt;
+use truemark::{Condition, Kind, Point, PreserveReason::*, Supervisor, VerifyOptions};
+use truemark_tests::{Fixture, Folder, Scripted};
+
+use crate::support::preserved;
+
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1");
+const KINDS: [&str; 21] = [
+    "build_passed",
+    "change_resolved",
+    "changes_pushed",
+    "changes_settled",
+    "checkpoint_voided",
+    "claimed",
+    "configured",
+    "history_trimmed",
+    "marker_written",
+    "node_deleted",
+    "node_written",
+    "nodes_adopted",
+    "nodes_imported",
+    "nodes_lost",
+    "nodes_pruned",
+    "purged",
+    "reimport_scheduled",
+    "removed",
+    "revision_seen",
+    "run_failed",
+    "unclaimed",
+];
+
+async fn open(dir: &Path, source: &Scripted) -> Supervisor {
+    let builder = Supervisor::builder(dir).background(false);
+    builder.source("scripted", source.clone()).source("pushable", source.clone()).open().await.unwrap()
+}
+
+async fn assert_whole(store: &Supervisor, source: &Scripted) {
+    let mut kinds = BTreeSet::new();
+    for verified in store.verify(&[], VerifyOptions::default()).await.unwrap() {
+        assert_eq!(verified.problems, []);
+        let events = store.history(&verified.partition, None, 0).unwrap();
+        kinds.extend(events.map_ok(|entry| entry.kind()).try_collect::<Vec<_>>().await.unwrap());
+    }
+    assert_eq!(kinds.iter().collect::<Vec<_>>(), KINDS);
+    assert_eq!(store.partitions().await.unwrap(), ["docs", "legacy"]);
+
+    let nodes = Fixture::files_in(&store.view("docs").unwrap());
+    assert_eq!((nodes.len(), &nodes["large"].1), (305, &"chunked ".repeat(300_000).into_bytes()));
+    assert_eq!((&nodes["merged"].1[..], &nodes["conflict"].1[..]), (&b"one\n2\nthree\n"[..], &b"draft 63"[..]));
+    assert_eq!((nodes["own/run.sh"].0, nodes["own/link"].0), (Kind::Executable, Kind::Symlink));
+    let first_import = Fixture::files_in(&store.view_at("docs", Point::Seq(3)).await.unwrap());
+    assert_eq!(first_import["conflict"].1, b"base");
+
+    first_import.iter().for_each(|(path, (_, bytes))| source.write(path, bytes));
+    source.write("conflict", "theirs");
+    let report = store.sync("docs").await.unwrap();
+    assert_eq!(report.paths.written, ["merged", "pruned"]);
+    assert_eq!(preserved(&report), [("conflict", Conflict), ("deleted", Deleted)]);
+    assert_eq!(store.reconcile().await.unwrap()[0].paths.pruned, ["old"]);
+    assert_eq!(store.status("legacy").await.unwrap().state, Condition::Converged);
+    assert!(store.verify(&[], VerifyOptions::default()).await.unwrap().iter().all(|verified| verified.ok));
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens_verifies_and_syncs() {
+    let (copy, source) = (Folder::with(&[]), Scripted::default());
+    truemark_tests::read_files(&Path::new(FORMAT_1).join("store"))
+        .iter()
+        .for_each(|(path, (_, bytes))| copy.write(path, bytes));
+    assert_whole(&open(copy.root(), &source).await, &source).await;
+}
+
+#[tokio::test]
+async fn a_backup_of_format_1_loads_verifies_and_syncs() {
+    let (dir, source) = (Folder::with(&[]), Scripted::default());
+    let store = open(dir.root(), &source).await;
+    store.load(fs::File::open(Path::new(FORMAT_1).join("store.backup")).unwrap()).await.unwrap();
+    assert_whole(&store, &source).await;
+}
