@@ -213,6 +213,12 @@ impl Store {
         Ok(body)
     }
 
+    /// Like [`Store::read`], for a body that is not worth a place in the cache.
+    pub fn read_once(&self, hash: Hash) -> Result<Vec<u8>> {
+        self.bodies_read.fetch_add(1, Ordering::Relaxed);
+        self.contents.read(hash)
+    }
+
     /// Streams a body from disk. Each chunk is checked before any of it is given out.
     pub fn open_body(&self, hash: Hash) -> Result<BodyReader> {
         self.bodies_read.fetch_add(1, Ordering::Relaxed);

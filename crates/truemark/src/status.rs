@@ -104,7 +104,7 @@ fn status(partition: &Partition) -> Result<Status> {
         Err(error) if error.is_loss() => Undone::default(),
         undone => undone?,
     };
-    let is_lost = content_is_lost(store, name, state)?;
+    let is_lost = content_is_lost(partition, state)?;
     let condition = match state.condition() {
         Condition::Converged if is_lost => Condition::Diverged,
         condition => condition,

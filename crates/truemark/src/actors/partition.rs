@@ -53,6 +53,8 @@ pub(crate) struct Health {
     /// Crashes since the last run that did not crash.
     pub crashes: u32,
     pub paused_until: Option<Instant>,
+    /// The store's epoch when a status last found all content there, so that the next need not look again.
+    pub whole_at: Option<u64>,
 }
 
 impl Health {

@@ -115,7 +115,7 @@ impl Supervisor {
         let checked = partition.clone();
         let is_lost = self.engine.blocking(move |engine| {
             engine.authority.mend(engine, &checked.name)?;
-            content_is_lost(&engine.store, &checked.name, &checked.current().state)
+            content_is_lost(&checked, &checked.current().state)
         });
         match is_lost.await? && partition.owner_elsewhere().is_none() {
             true => Ok(Some(Box::new(partition.sync(SyncOptions::default()).await?))),

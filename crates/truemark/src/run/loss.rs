@@ -6,7 +6,7 @@ use truemark_core::{Event, NodePath, PartitionName, State, Transition, Tree};
 use truemark_store::Store;
 
 use super::shipment::rebuild;
-use crate::{Result, notes, reach::walk};
+use crate::{Result, actors::Partition, notes, reach::walk};
 
 #[derive(Default)]
 pub(super) struct Loss {
@@ -26,8 +26,15 @@ pub(super) fn is_suspect(store: &Store, partition: &PartitionName, epoch: u64) -
 }
 
 /// Whether any of the partition's current content is gone. Usually that takes one `stat` a pack to tell.
-pub(crate) fn content_is_lost(store: &Store, partition: &PartitionName, state: &State) -> Result<bool> {
-    Ok(is_suspect(store, partition, store.check_packs()?)? && Loss::assess(store, state)?.is_any())
+pub(crate) fn content_is_lost(partition: &Partition, state: &State) -> Result<bool> {
+    let store = &*partition.engine.store;
+    let epoch = store.check_packs()?;
+    if partition.health.lock().whole_at == Some(epoch) || !is_suspect(store, &partition.name, epoch)? {
+        return Ok(false);
+    }
+    let is_lost = Loss::assess(store, state)?.is_any();
+    partition.health.lock().whole_at = (!is_lost).then_some(epoch);
+    Ok(is_lost)
 }
 
 impl Loss {

@@ -104,7 +104,7 @@ impl Review {
             .collect();
         let (name, store) = (partition.name.clone(), partition.engine.store.clone());
         let answers = ask(partition, "the validator", offered.clone(), move |(path, version)| {
-            let bytes = store.read(version.hash)?;
+            let bytes = store.read_once(version.hash)?;
             Ok(validate(&Candidate { partition: &name, path: &path, kind: version.kind, bytes: &bytes }).err())
         })?;
         self.rulings
