@@ -208,3 +208,58 @@ async fn only_a_success_of_the_named_workflow_on_the_repositorys_own_branch_coun
     hooked.deliver("workflow_run", &green).await;
     assert_eq!(hooked.fixture.text("a"), "1");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_build_of_an_older_commit_never_wins_whatever_its_timestamps_say() {
+    for (in_place, filters) in [(false, "false"), (false, "true"), (true, "false")] {
+        let hooked = Hooked::new(Follow::Green).await;
+        hooked.repo.git(&["config", "uploadpack.allowFilter", filters]);
+        if in_place {
+            let (source, reference) = (Some(hooked.repo.location().into()), Some(Some("main".into())));
+            hooked.fixture.change(SettingsChange { source, reference, ..SettingsChange::default() }).await;
+        }
+        let [c1, c2, c3, _] = ["1", "2", "3", "unbuilt"].map(|text| hooked.commit(text));
+        let mut untimed = hooked.green(&c1, 9);
+        untimed["workflow_run"].as_object_mut().unwrap().retain(|field, _| field != "created_at" && field != "id");
+        let (rerun, stranger) = (hooked.green(&c1, 9), hooked.green(&"f".repeat(40), 9));
+        for payload in [hooked.green(&c2, 5), rerun, untimed, stranger] {
+            hooked.deliver("workflow_run", &payload).await;
+            assert_eq!(hooked.fixture.text("a"), "2");
+        }
+        hooked.deliver("workflow_run", &hooked.green(&c3, 1)).await;
+        assert_eq!(hooked.fixture.text("a"), "3");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn after_a_force_push_the_branch_as_it_is_now_decides() {
+    let hooked = Hooked::new(Follow::Green).await;
+    let [c1, c2] = ["1", "2"].map(|text| hooked.commit(text));
+    let after = async |commit: &str, minute| {
+        hooked.deliver("workflow_run", &hooked.green(commit, minute)).await;
+        hooked.fixture.text("a")
+    };
+    assert_eq!(after(&c2, 2).await, "2");
+    hooked.repo.git(&["reset", "-q", "--hard", &c1]);
+    let [amended, _] = ["amended", "unbuilt"].map(|text| hooked.commit(text));
+    assert_eq!(after(&c1, 1).await, "2");
+    assert_eq!(after(&amended, 3).await, "amended");
+    assert_eq!(after(&c2, 4).await, "amended");
+    hooked.repo.git(&["reset", "-q", "--hard", &c1]);
+    assert_eq!(after(&c1, 1).await, "1");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn builds_that_come_while_the_repository_is_away_wait_across_a_restart() {
+    let mut hooked = Hooked::new(Follow::Green).await;
+    let [c1, c2, _] = ["1", "2", "unbuilt"].map(|text| hooked.commit(text));
+    std::fs::rename(hooked.repo.join(".git"), hooked.repo.join("away")).unwrap();
+    hooked.deliver("workflow_run", &hooked.green(&c2, 1)).await;
+    hooked.deliver("workflow_run", &hooked.green(&c1, 2)).await;
+    assert_eq!(hooked.fixture.kinds(3).await, ["run_failed"]);
+    hooked.fixture.restart().await;
+    std::fs::rename(hooked.repo.join("away"), hooked.repo.join(".git")).unwrap();
+    let preview = hooked.fixture.run_with(SyncOptions { dry_run: true, ..SyncOptions::default() }).await;
+    assert_eq!((preview.revision.as_ref(), hooked.fixture.seq()), (Some(&c2), 4));
+    assert_eq!(hooked.fixture.run().await.revision, Some(c2));
+}

@@ -72,22 +72,29 @@ impl<'a> Cache<'a> {
         Ok(done?)
     }
 
-    /// Calls `work` with an empty repository that borrows the objects of the one at `git_dir`.
-    pub fn borrowing<T>(&self, git_dir: &Path, work: impl Fn(&Self) -> Result<T, Fault>) -> Result<T, SourceError> {
+    /// Calls `work` with an empty repository, which is then removed.
+    pub fn aside<T>(&self, work: impl Fn(&Self) -> Result<T, Fault>) -> Result<T, SourceError> {
         let _lock = self.lock()?;
         let scratch = self.spare();
         scratch.remove();
         scratch.create()?;
-        // Through a link, since a list of alternates gives some characters in a path a meaning.
-        let borrowed = std::os::unix::fs::symlink(git_dir.join("objects"), scratch.dir.join("borrowed"));
-        borrowed.map_err(|error| self.unwritable(error))?;
-        scratch.write("objects/info/alternates", "../borrowed\n")?;
-        if let Ok(shallow) = fs::read_to_string(git_dir.join("shallow")) {
-            scratch.write("shallow", &shallow)?;
-        }
         let done = work(&scratch);
         scratch.remove();
         Ok(done?)
+    }
+
+    /// [`Cache::aside`], with the objects of the repository at `git_dir`.
+    pub fn borrowing<T>(&self, git_dir: &Path, work: impl Fn(&Self) -> Result<T, Fault>) -> Result<T, SourceError> {
+        self.aside(|scratch| {
+            // Through a link, since a list of alternates gives some characters in a path a meaning.
+            let borrowed = std::os::unix::fs::symlink(git_dir.join("objects"), scratch.dir.join("borrowed"));
+            borrowed.map_err(|error| self.unwritable(error))?;
+            scratch.write("objects/info/alternates", "../borrowed\n")?;
+            if let Ok(shallow) = fs::read_to_string(git_dir.join("shallow")) {
+                scratch.write("shallow", &shallow)?;
+            }
+            work(scratch)
+        })
     }
 
     pub fn objects(&self) -> Result<Objects, Fault> {

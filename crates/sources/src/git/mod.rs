@@ -1,11 +1,13 @@
 //! A git repository: on this machine and read in place, or remote and read from a shallow cache.
 //!
 //! [`origin`] says which commit a ref names and where its objects are. [`changes`] compares two trees, and [`blobs`]
-//! reads what differs. Objects are read with gix; the git [`program`] runs only to fetch from a remote and to push.
+//! reads what differs. Objects are read with gix; the git [`program`] runs only to fetch from a remote, to push,
+//! and to list the [`history`] that orders green builds.
 
 mod blobs;
 mod cache;
 mod changes;
+mod history;
 mod local;
 mod objects;
 mod origin;
@@ -16,7 +18,7 @@ mod reference;
 mod remote;
 
 use gix::ObjectId;
-use truemark_core::GapKind;
+use truemark_core::{GapKind, decide::History};
 
 use self::{objects::Objects, origin::Origin};
 use crate::{Context, Entry, Fetch, Listing, Push, Pushed, Source, SourceError};
@@ -45,6 +47,10 @@ impl Source for Git {
             }
         });
         listed.map_err(|error| error.at_revision(target.id.to_string()))
+    }
+
+    fn history(&self, context: &Context<'_>) -> Result<Option<History>, SourceError> {
+        history::of(context).map(Some)
     }
 
     fn check_push(&self, context: &Context<'_>, branch: Option<&str>) -> Result<(), SourceError> {
