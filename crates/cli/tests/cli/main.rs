@@ -7,5 +7,7 @@ mod faults_syncs;
 mod feed;
 mod processes;
 mod replicas;
+mod serve;
+mod socket;
 mod support;
 mod wording;
