@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     }
     let exit = match cli.action {
         Action::Store(request) => session::run(&cli.global, request),
-        Action::Serve { listen } => serve::run(&cli.global, &listen),
+        Action::Serve { listen, cache } => serve::run(&cli.global, &listen, cache),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "truemark", &mut script);

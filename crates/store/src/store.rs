@@ -166,6 +166,11 @@ impl Store {
         self.contents.reindex()
     }
 
+    /// Sets how many bytes of small bodies stay in memory once they have been read.
+    pub fn resize_body_cache(&self, bytes: u64) {
+        self.bodies.set_capacity(bytes);
+    }
+
     /// Drops what is cached in memory, so that the next reads see the disk.
     pub fn forget_cached(&self) {
         self.pages.clear();

@@ -161,6 +161,7 @@ fn reason(state: &truemark_core::State, condition: Condition, is_lost: bool) -> 
         _ if verdict.prune_refused == Some(true) => state.measured()?.reason.clone()?,
         (_, Some(failed @ 1..), _) => format!("{failed} of upstream's nodes did not land"),
         _ if !state.marker_stands => "it changed after the last run".into(),
+        (_, _, Some(1)) => "1 of its nodes is kept against upstream".into(),
         (_, _, preserved) => format!("{} of its nodes are kept against upstream", preserved.unwrap_or(0)),
     })
 }

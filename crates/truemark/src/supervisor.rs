@@ -74,6 +74,11 @@ impl Supervisor {
         self.engine.blocking(Engine::live_names).await
     }
 
+    /// Sets how many bytes of small nodes stay in memory once they have been read. It starts at 32 MiB.
+    pub fn resize_cache(&self, bytes: u64) {
+        self.engine.store.resize_body_cache(bytes);
+    }
+
     /// How much the store has been asked to read and write since it was opened.
     pub fn counters(&self) -> Counters {
         self.engine.store.counters()

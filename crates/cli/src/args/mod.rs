@@ -68,9 +68,12 @@ pub enum Action {
     Store(Box<Request>),
     /// Run the supervisor, with the HTTP API, GitHub's webhook and the audit page
     Serve {
-        /// The address and port to listen on
-        #[arg(long, default_value = "127.0.0.1:7878", value_name = "ADDR")]
+        /// The address and port to listen on [default: 127.0.0.1:7878]
+        #[arg(long, default_value = "127.0.0.1:7878", hide_default_value = true, value_name = "ADDR")]
         listen: String,
+        /// The most memory for keeping nodes that were read [default: 512MiB]
+        #[arg(long, default_value = "512MiB", hide_default_value = true, value_name = "SIZE", value_parser = parse::size)]
+        cache: u64,
     },
     /// Print a completion script for a shell
     Completions {

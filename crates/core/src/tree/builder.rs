@@ -33,7 +33,7 @@ impl<'a> Builder<'a> {
     }
 
     fn close(&mut self, level: u8) -> Result<(), PageError> {
-        let page = Page { level, slots: std::mem::take(&mut self.pending[usize::from(level)]) };
+        let page = Page::new(level, std::mem::take(&mut self.pending[usize::from(level)]));
         let Some((last, _)) = page.slots.last().cloned() else { return Ok(()) };
         let size = page.node_count();
         let hash = self.pages.save(page)?;

@@ -60,7 +60,7 @@ pub struct Salvage<'a>(pub &'a dyn Pages);
 impl Pages for Salvage<'_> {
     fn load(&self, hash: Hash) -> Result<Arc<Page>, PageError> {
         match self.0.load(hash) {
-            Err(PageError::Lost(_)) => Ok(Arc::new(Page { level: 0, slots: Vec::new() })),
+            Err(PageError::Lost(_)) => Ok(Arc::new(Page::new(0, Vec::new()))),
             other => other,
         }
     }
