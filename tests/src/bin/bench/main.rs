@@ -10,6 +10,7 @@ mod inputs;
 mod library;
 mod measure;
 mod replicas;
+mod service;
 mod table;
 mod wide;
 
@@ -33,6 +34,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("growth", growth::run),
     ("wide", wide::run),
     ("replicas", replicas::run),
+    ("service", service::run),
 ];
 
 #[derive(Parser)]
