@@ -2,14 +2,22 @@
 
 use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
 
-use axum::response::IntoResponse;
-use hyper::{server::conn::http1, service::service_fn};
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
+};
+use hyper::{
+    Request,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
-    server::graceful::GracefulShutdown,
     service::TowerToHyperService,
 };
 use tokio::{
+    io::AsyncWriteExt,
     net::{TcpListener, TcpSocket, TcpStream, lookup_host},
     sync::Semaphore,
     task::JoinSet,
@@ -22,9 +30,12 @@ use crate::{App, api, error::ApiError, limits};
 const BACKLOG: u32 = 1024;
 /// A failure to accept, such as too many open files, would otherwise repeat at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// So many connections past the limit are told why, each within this time. Others are just closed.
+/// So many connections past the limit are told why. Others are just closed.
 const REFUSALS: usize = 256;
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a refusal may take, and how long a client may go on sending after its last answer.
+const PARTING: Duration = Duration::from_secs(2);
+
+type Routes = Arc<(Arc<App>, TowerToHyperService<Router>)>;
 
 /// Listens on `address`, such as `127.0.0.1:7878`, with room for a burst of new connections.
 pub async fn listen(address: &str) -> io::Result<TcpListener> {
@@ -39,38 +50,74 @@ pub async fn listen(address: &str) -> io::Result<TcpListener> {
 pub(crate) async fn serve(app: Arc<App>, listener: TcpListener, stop: impl Future<Output = ()>) {
     let limits = app.limits;
     let router = api::router::<()>(app.clone()).fallback(async || ApiError::no_such_route()).with_state(());
+    let routes = Arc::new((app.clone(), TowerToHyperService::new(router)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.request_timeout);
     http.max_header_size(limits::HEADER_BYTES).max_headers(limits::HEADERS);
     let (room, refusals) = (Arc::new(Semaphore::new(limits.connections)), Arc::new(Semaphore::new(REFUSALS)));
-    let (graceful, mut tasks, mut stop) = (GracefulShutdown::new(), JoinSet::new(), pin!(stop));
+    let (mut tasks, mut stop) = (JoinSet::new(), pin!(stop));
     loop {
-        let stream = tokio::select! {
+        let mut stream = tokio::select! {
             () = &mut stop => break,
             Some(_) = tasks.join_next() => continue,
             stream = accept(&listener) => stream,
         };
         if let Ok(place) = room.clone().try_acquire_owned() {
-            let mut stream = TimeoutWriter::new(stream);
-            stream.set_timeout(Some(limits.stall_timeout));
-            let service = TowerToHyperService::new(router.clone());
-            let connection = graceful.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service));
+            let (http, routes) = (http.clone(), routes.clone());
             tasks.spawn(async move {
-                connection.await.unwrap_or_else(|error| tracing::debug!(%error, "a connection was lost"));
+                converse(stream, http, routes).await;
                 drop(place);
             });
         } else if let Ok(place) = refusals.clone().try_acquire_owned() {
-            let refuse = service_fn(async |_| Ok::<_, Infallible>(ApiError::overloaded("connections").into_response()));
-            let connection = http.clone().keep_alive(false).serve_connection(TokioIo::new(stream), refuse);
-            tasks.spawn(async move { drop((timeout(REFUSAL_TIMEOUT, connection).await, place)) });
+            let mut http = http.clone();
+            tasks.spawn(async move {
+                let refuse =
+                    service_fn(async |_| Ok::<_, Infallible>(ApiError::overloaded("connections").into_response()));
+                drop(
+                    timeout(PARTING, http.keep_alive(false).serve_connection(TokioIo::new(&mut stream), refuse)).await,
+                );
+                linger(stream).await;
+                drop(place);
+            });
         }
     }
     drop(listener);
     app.stopping.cancel();
-    if timeout(limits.grace, graceful.shutdown()).await.is_err() {
+    if timeout(limits.grace, tasks.join_all()).await.is_err() {
         tracing::warn!("requests in progress were cut off");
     }
-    tasks.shutdown().await;
+}
+
+async fn converse(mut stream: TcpStream, http: http1::Builder, routes: Routes) {
+    // A token of its own, so that connections do not share a lock each time they wake.
+    let (stopping, mut writer) = (routes.0.stopping.child_token(), Box::pin(TimeoutWriter::new(&mut stream)));
+    writer.as_mut().set_timeout_pinned(Some(routes.0.limits.stall_timeout));
+    let service = service_fn(move |request| answer(routes.clone(), request));
+    let mut connection = Box::pin(http.serve_connection(TokioIo::new(writer), service));
+    let Some(ended) = stopping.run_until_cancelled(&mut connection).await else {
+        connection.as_mut().graceful_shutdown();
+        return drop(connection.await);
+    };
+    ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection was lost"));
+    drop(connection);
+    linger(stream).await;
+}
+
+async fn answer(routes: Routes, request: Request<Incoming>) -> Result<Response, Infallible> {
+    let ((app, router), (head, body)) = (&*routes, request.into_parts());
+    match api::plain_read(app, &head).await {
+        Some(response) => Ok(response),
+        None => router.call(Request::from_parts(head, body)).await,
+    }
+}
+
+/// Closing with bytes unread resets the connection, and a client that is still sending would then miss its answer.
+async fn linger(mut stream: TcpStream) {
+    let drain = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    drop(timeout(PARTING, drain).await);
 }
 
 async fn accept(listener: &TcpListener) -> TcpStream {

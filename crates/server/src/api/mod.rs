@@ -28,6 +28,7 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+pub(crate) use self::nodes::plain_read;
 use crate::{
     App,
     error::{ApiError, Result},

@@ -6,16 +6,17 @@ use axum::{
     Json,
     body::{Body, Bytes, HttpBody},
     extract::Request,
-    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use truemark::{Error, Expect, Hash, Kind, NodePath, PutOptions, Refusal, View, Written};
 use utoipa::{IntoParams, ToSchema};
 
 use super::conditions;
 use crate::{
-    State, body,
+    App, State, body,
     error::{ApiError, Result, blocking},
     extract::{Path, Place, Query, Writer},
     limits::SMALL_NODE_BYTES,
@@ -75,7 +76,20 @@ pub async fn read(
     answer(super::view(&app.supervisor, &name, at.as_deref()).await?, &path, request.headers()).await
 }
 
-pub async fn answer(view: View, path: &str, asked: &HeaderMap) -> Result<Response> {
+/// [`read`] for its usual request, without the router, which costs as much as the read itself. Any other request, and
+/// any that fails, is left to the router.
+pub async fn plain_read(app: &App, request: &Parts) -> Option<Response> {
+    let (name, rest) = request.uri.path().strip_prefix("/v1/partitions/")?.split_once('/')?;
+    let path = percent_decode_str(rest.strip_prefix("nodes/")?).decode_utf8().ok()?;
+    // A replica must first take in the others' writes.
+    let is_plain = request.method == Method::GET && request.uri.query().is_none() && app.supervisor.replica().is_none();
+    if !is_plain || !app.token.is_in(&request.headers) {
+        return None;
+    }
+    answer(app.supervisor.view(name).ok()?, &path, &request.headers).await.ok()
+}
+
+async fn answer(view: View, path: &str, asked: &HeaderMap) -> Result<Response> {
     let node = view.require(path)?;
     if !conditions::if_match_holds(asked, Some(node.hash)) {
         return Err(not_as_expected(node.path, Some(node.hash)));

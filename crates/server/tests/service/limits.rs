@@ -25,6 +25,8 @@ async fn what_is_too_large_is_refused_without_waiting_for_it() {
     assert_eq!(server.begin(&format!("POST {DOCS}/sync"), &[("content-length", "65537")]).status(), 413);
     let delivery = [("x-hub-signature-256", "sha256=00"), ("content-length", "26214401")];
     assert_eq!(server.begin("POST /webhooks/github", &delivery).status(), 413);
+    // This client sends all that it has before it reads.
+    server.send("PUT", &format!("{DOCS}/nodes/new"), &[ADA], &vec![0; 8 << 20]).refused(413, "too_large");
     assert_eq!(server.begin("GET /healthz", &[("x-long", &"a".repeat(32 << 10))]).status(), 431);
     assert_eq!(server.begin("GET /healthz", &[("x-many", "a"); 100]).status(), 431);
     assert_eq!(fixture.seq(), seq);

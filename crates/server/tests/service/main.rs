@@ -3,7 +3,9 @@
 //! The client blocks, so each test has worker threads for the service.
 
 mod api;
+mod browser;
 mod limits;
 mod nodes;
+mod page;
 mod support;
 mod webhook;

@@ -1,0 +1,75 @@
+// Numbers, times and the service's messages, as people read them.
+
+import { el } from "./dom.js";
+
+/** @type {[string, number][]} */
+const TIME_UNITS = [
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+];
+
+/** @param {number} value */
+export function number(value) {
+  return value.toLocaleString("en");
+}
+
+/**
+ * @param {number} value
+ * @param {string} noun
+ */
+export function count(value, noun) {
+  return `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 3);
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  const [unit, length] = TIME_UNITS.find(([, length]) => seconds >= length) ?? ["second", 1];
+  return count(Math.floor(seconds / length), unit);
+}
+
+/** @param {string} at */
+export function ago(at) {
+  const seconds = (Date.now() - Date.parse(at)) / 1000;
+  return el("time", { datetime: at, title: at }, seconds < 60 ? "just now" : `${duration(seconds)} ago`);
+}
+
+/**
+ * A commit or a hash by its first digits. Any other revision stays whole.
+ * @param {string | null | undefined} id
+ */
+export function short(id) {
+  return id ? el("code", { title: id }, /^[0-9a-f]{40,}$/.test(id) ? id.slice(0, 10) : id) : null;
+}
+
+/** @param {string} text */
+export function capital(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/**
+ * One of the service's messages, with what it puts in backticks set as code.
+ * @param {string} message
+ */
+export function prose(message) {
+  // The page has a button in place of the command that approves a prune.
+  return capital(message.replace(/; if that is intended, run `truemark sync .*`$/, ""))
+    .split("`")
+    .map((part, index) => (index % 2 ? el("code", {}, part) : part));
+}
+
+/**
+ * The counts that are not zero, as in "3 written, 1 pruned".
+ * @param {Record<string, number | null | undefined>} counts
+ */
+export function tally(counts) {
+  return Object.entries(counts)
+    .flatMap(([what, value]) => (value ? [`${number(value)} ${what}`] : []))
+    .join(", ");
+}
