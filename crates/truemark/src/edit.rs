@@ -169,6 +169,10 @@ pub(crate) fn put_blocking(
     decide::check_author(&options.author)?;
     let stored = partition.engine.store.draft(&mut reader.take(limit.saturating_add(1)))?;
     let draft = stored.map_err(|error| Error::io("read the node's content", error))?;
+    // The reader was cut off, so this is not the node, even if the limit has been raised meanwhile.
+    if draft.content.size > limit {
+        return Err(Error::TooLarge { path, limit });
+    }
     partition.transact_blocking(move |transaction| {
         // The whole draft moves here, so that it lives until the commit.
         let draft = &draft;

@@ -164,3 +164,22 @@ async fn an_adopt_line_that_is_cut_or_garbled_loads_one_node_or_nothing() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_node_that_was_cut_off_at_the_limit_is_refused_even_if_the_limit_rises_meanwhile() {
+    struct RaisingTheLimit(truemark::Supervisor);
+
+    impl std::io::Read for RaisingTheLimit {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            let change = SettingsChange { max_node_size: Some(1000), ..SettingsChange::default() };
+            futures::executor::block_on(self.0.set("docs", change)).unwrap();
+            buffer.fill(b'x');
+            Ok(buffer.len())
+        }
+    }
+
+    let store = Fixture::shipping(&[]).await;
+    store.change(SettingsChange { max_node_size: Some(10), ..SettingsChange::default() }).await;
+    let written = store.put_stream("docs", "a", RaisingTheLimit(store.clone()), ada()).await;
+    assert_eq!(written.unwrap_err().code(), "too_large");
+}
