@@ -52,7 +52,10 @@ async fn a_load_has_the_same_heads_history_and_content_at_every_point() {
 
     let mut copy = loaded(&archive, &store).await;
     copy.restart().await;
-    assert_eq!(copy.status("docs").await.unwrap(), store.status("docs").await.unwrap());
+    let (mut restored, original) = (copy.status("docs").await.unwrap(), store.status("docs").await.unwrap());
+    // Which replica answers is no part of a backup.
+    restored.replica.clone_from(&original.replica);
+    assert_eq!(restored, original);
     for point in (0..=store.seq()).map(Point::Seq) {
         let [ours, theirs] = [&copy, &store].map(|store| block_on(store.view_at("docs", point)).unwrap());
         assert!(Fixture::files_in(&ours) == Fixture::files_in(&theirs), "{point:?}");

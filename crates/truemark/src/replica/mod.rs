@@ -60,7 +60,7 @@ struct Following {
     /// The database's count of sweeps when the cache last freed what is not needed.
     sweeps: u64,
     /// The store's epoch when it last had all that the database could give.
-    filled: u64,
+    filled: Option<u64>,
 }
 
 impl Replica {

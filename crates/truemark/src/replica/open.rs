@@ -57,7 +57,7 @@ impl Connector for Postgres {
                 let following = Following {
                     id: database.id().into(),
                     sweeps: database.session()?.sweeps()?,
-                    filled: store.epoch(),
+                    filled: Some(store.epoch()),
                 };
                 store.follow(&following)?;
                 (database, following)

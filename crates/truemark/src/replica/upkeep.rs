@@ -73,7 +73,8 @@ impl Replica {
             return Ok(0);
         }
         let freed_bytes = collect_store(engine)?;
-        self.remember(engine, |following| following.sweeps = sweeps)?;
+        // The count also rises when the database gains content that was lost, so the next refill looks.
+        self.remember(engine, |following| (following.sweeps, following.filled) = (sweeps, None))?;
         Ok(freed_bytes)
     }
 
@@ -81,7 +82,7 @@ impl Replica {
     pub(super) fn refill(&self, engine: &Engine) -> Result<u64> {
         let (store, _alone) = (&*engine.store, self.refilling.lock());
         let epoch = store.check_packs()?;
-        if self.following.lock().filled != epoch {
+        if self.following.lock().filled != Some(epoch) {
             for name in store.partitions()? {
                 match self.fill(store, &name) {
                     // A log that cannot be read is for `verify` to report.
@@ -89,7 +90,7 @@ impl Replica {
                     Err(error) => return Err(error),
                 }
             }
-            self.remember(engine, |following| following.filled = epoch)?;
+            self.remember(engine, |following| following.filled = Some(epoch))?;
         }
         Ok(epoch)
     }
