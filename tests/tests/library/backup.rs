@@ -134,6 +134,9 @@ async fn an_archive_that_is_cut_extended_or_changed_at_any_byte_is_refused_whole
     let (_, sound) = archive_of(&with_history().await).await;
     let cut = (0..sound.len()).map(|length| sound[..length].to_vec());
     let changed = (0..sound.len()).map(|at| [&sound[..at], &[!sound[at]], &sound[at + 1..]].concat());
+    // Now and then a changed byte compresses the very same items in another way, which is no damage.
+    let items = |archive: &[u8]| zstd::decode_all(archive.strip_prefix(HEADER)?).ok();
+    let changed = changed.filter(|changed| items(changed) != items(&sound));
     let extended = [[&sound[..], b"\n"].concat(), sound.repeat(2), [&sound, &sound[HEADER.len()..]].concat()];
     assert_refused_whole(cut.chain(changed).chain(extended), sound.clone()).await;
 }
