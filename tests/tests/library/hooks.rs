@@ -141,3 +141,11 @@ async fn after_an_incomplete_listing_no_node_counts_as_vetoed() {
     assert_eq!((report.preserved, report.prune_refused), (Some(0), Some(true)));
     assert_eq!(report.paths.unpruned, ["gone"]);
 }
+
+#[tokio::test]
+async fn a_refusal_that_a_claim_has_covered_earns_no_second_marker() {
+    let store = Fixture::configured(refusing("1", "bad", &Offered::default())).await.ship(&[("a", "bad")]).await;
+    store.edit("mine", "keeps it from converging").await;
+    store.claim("docs", "a", truemark_tests::ada()).await.unwrap();
+    assert_eq!(store.run().await.seq, store.run().await.seq);
+}

@@ -133,7 +133,8 @@ impl Landing {
     fn write_marker(&self, transaction: &mut Transaction<'_>, plan: &Plan, reason: Option<String>) -> Result<()> {
         let upstream = self.shipment.upstream.clone();
         let undone = (!plan.undone.is_empty()).then(|| transaction.store.put_value(&plan.undone)).transpose()?;
-        let validator = self.review.validator.clone().filter(|_| !self.review.rulings.refused.is_empty());
+        let has_refusals = plan.undone.failed.iter().any(|failed| failed.refused.is_some());
+        let validator = self.review.validator.clone().filter(|_| has_refusals);
         let marker = Marker {
             fingerprint: upstream.fingerprint.to_string(),
             verdict: plan.verdict(),
