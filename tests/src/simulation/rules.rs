@@ -160,7 +160,8 @@ impl Model {
     }
 
     fn is_accident(&self, listing: &Found, changes: &Changes) -> bool {
-        let is_imports = |path: &&String| !self.local.contains_key(*path) && !self.is_claimed(path);
+        let was_local = |path: &String| self.local.contains_key(path) || changes.settled.contains(path);
+        let is_imports = |path: &&String| !was_local(path) && !self.is_claimed(path);
         let before = self.files.keys().filter(is_imports).count();
         let arriving = changes.written.iter().filter(|path| self.held(path).is_none()).count();
         let loss = changes.pruned.iter().filter(is_imports).count().saturating_sub(arriving);
