@@ -33,6 +33,7 @@ pub struct Builder {
     #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     pub(crate) replica_name: Option<String>,
     /// A replica that ends with its command has no need to listen to the others.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     pub(crate) for_one_command: bool,
 }
 
