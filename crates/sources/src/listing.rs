@@ -56,6 +56,7 @@ impl Entry {
     }
 
     /// A file or folder whose name no path can hold.
+    #[cfg(feature = "git")]
     pub(crate) fn name_not_utf8() -> Self {
         Self::Refused("its name is not UTF-8; rename or exclude it".into())
     }
