@@ -91,9 +91,7 @@ pub fn plan(survey: &Survey<'_>, policy: &Policy<'_>) -> Plan {
     let mut steps: Vec<_> = survey.standings.iter().map(|standing| step_for(standing, survey, &gaps, policy)).collect();
     let refusal = prune_refusal(survey, &steps, policy);
     if refusal.is_some() {
-        for (step, standing) in steps.iter_mut().zip(&survey.standings).filter(|(step, _)| **step == Step::Prune) {
-            *step = survey.state.local.get(&standing.path).map_or(Step::Unpruned, |change| keep(change, standing));
-        }
+        distrust_absence(survey, &mut steps);
     }
     block_clashes(survey, &mut steps);
     Plan { refusal, ..gather(survey, steps, policy.rulings) }
@@ -164,6 +162,19 @@ fn prune_refusal(survey: &Survey<'_>, steps: &[Step], policy: &Policy<'_>) -> Op
     let shrink = pruned.saturating_sub(added);
     (shrink >= SMALLEST_GUARDED_SHRINK && shrink * 100 > survey.import_nodes * percent)
         .then(|| format!("pruning {pruned} nodes would shrink the partition by more than {percent}%"))
+}
+
+/// With the prune refused, that upstream lacks a path neither takes a node away nor settles a person's delete.
+fn distrust_absence(survey: &Survey<'_>, steps: &mut [Step]) {
+    for (step, standing) in steps.iter_mut().zip(&survey.standings).filter(|(_, standing)| standing.shipped.is_none()) {
+        match (&step, survey.state.local.get(&standing.path)) {
+            (Step::Prune, change) => *step = change.map_or(Step::Unpruned, |change| keep(change, standing)),
+            (Step::Agree, Some(LocalChange { base: Some(_), .. })) => {
+                *step = Step::Preserve(PreserveReason::Deleted, None)
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Stops each write that would put a file where a kept node needs a folder, or the reverse.
@@ -239,7 +250,9 @@ fn gather(survey: &Survey<'_>, steps: Vec<Step>, rulings: &Rulings) -> Plan {
     plan.undone.failed.extend(survey.gaps.iter().filter_map(|gap| match gap.kind {
         GapKind::Unlisted => Some(FailedNode::new(folder_name(&gap.path), &gap.reason)),
         GapKind::Refused | GapKind::Unreadable if state.claim_on(&gap.path).is_none() => {
-            Some(FailedNode::new(&gap.path, &gap.reason))
+            let change = state.local.get(gap.path.as_str());
+            let kept = change.map(|change| format!("; {}'s change there is kept", change.author)).unwrap_or_default();
+            Some(FailedNode::new(&gap.path, format!("{}{kept}", gap.reason)))
         }
         _ => None,
     }));

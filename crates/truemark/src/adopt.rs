@@ -72,8 +72,7 @@ pub(crate) fn adopt(partition: &Arc<Partition>, lines: impl Read, system_authors
             None => {}
             Some(Line::Marker(marker)) => markers.push(marker),
             Some(Line::Node { path, kind, bytes, author }) => {
-                let author =
-                    author.filter(|name| !name.is_empty() && !is_system(name)).map_or(Author::System, Author::Person);
+                let author = author.filter(|name| !is_system(name)).map_or(Author::System, Author::Person);
                 decide::check_author(&author).map_err(|refusal| bad_line(number, refusal))?;
                 if bytes.len() as u64 > limit {
                     return Err(bad_line(
@@ -91,6 +90,9 @@ pub(crate) fn adopt(partition: &Arc<Partition>, lines: impl Read, system_authors
                 }
             }
         }
+    }
+    if nodes.is_empty() && markers.is_empty() {
+        return Err(Error::invalid("the file has no node and no marker; check what wrote it"));
     }
     let edits: Vec<_> = nodes.iter().map(|(path, (_, version, _))| (path.clone(), Some(*version))).collect();
     if let Some((file, below)) = find_clash(&edits) {
@@ -163,7 +165,8 @@ fn parse_line(line: &[u8]) -> Result<Option<Line>, String> {
         return Ok(None);
     }
     let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
-        format!("it is not one JSON object (at column {}); put one object on each line", error.column())
+        let place = if error.is_data() { String::new() } else { format!(" (at column {})", error.column()) };
+        format!("it is not one JSON object{place}; put one object on each line")
     })?;
     let mut fields = Fields::of(object)?;
     match fields.text("type")?.ok_or("it has no `type`")?.trim().to_lowercase().as_str() {
@@ -188,13 +191,14 @@ fn node(mut fields: Fields) -> Result<Line, String> {
             .map_err(|_| "`kind` must be `file`, `executable` or `symlink`")
     })?;
     // An author under another name would make a person's node the import's, and the next run would prune it.
-    if let Some(unknown) = fields.0.values().next().filter(|_| !fields.0.contains_key("author")) {
-        return Err(format!(
-            "the node has `{:.40}` but no `author`; name its author, or add `\"author\":null`",
-            unknown.0
-        ));
+    let says_nobody = fields.0.get("author").is_some_and(|(_, author)| author.is_null());
+    let author = fields.text("author")?.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
+    let other_text =
+        fields.0.values().find(|(_, value)| value.is_object() || value.as_str().is_some_and(|text| !text.is_empty()));
+    if let Some((name, _)) = other_text.filter(|_| author.is_none() && !says_nobody) {
+        return Err(format!("the node has `{name:.40}` but no `author`; name its author, or write `\"author\":null`"));
     }
-    Ok(Line::Node { path, kind, bytes, author: fields.text("author")?.map(|author| author.trim().to_owned()) })
+    Ok(Line::Node { path, kind, bytes, author })
 }
 
 fn marker(mut fields: Fields) -> Result<Line, String> {

@@ -8,6 +8,7 @@ use truemark_sources::{Filter, locate, same_origin};
 
 use crate::{Error, Report, Result, Supervisor, SyncOptions, notes, run};
 
+const TOKEN_LIKE_WORD: usize = 16;
 const SHORTEST_POLL: Duration = Duration::from_millis(10);
 /// Longer than any sensible interval, and short enough for date arithmetic.
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -114,7 +115,9 @@ fn fault_in(settings: &Settings) -> Option<&'static str> {
     let is_feed = matches!(kind, SourceKind::Feed(_));
     let is_built_in_tree = !is_feed && !matches!(kind, SourceKind::Host(_));
     let is_variable = |name: &str| {
-        !name.starts_with(|first: char| first.is_ascii_digit())
+        // A long run of letters and digits is more likely the token itself, which must not reach the log.
+        (name.split('_').all(|word| word.len() < TOKEN_LIKE_WORD) || std::env::var_os(name).is_some())
+            && !name.starts_with(|first: char| first.is_ascii_digit())
             && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
     };
     let faults = [
@@ -134,8 +137,9 @@ fn fault_in(settings: &Settings) -> Option<&'static str> {
         (is_feed && settings.subdir.is_some(), "a feed has no subdirectories; clear it with `--subdir ''`"),
         (is_feed && settings.prune != PruneMode::Mirror, "a feed's prune mode is always `mirror`"),
         (
-            is_built_in_tree && (settings.profile.is_some() || !settings.filters.is_empty()),
-            "`--profile` and `--filter` are for feeds, whose source starts with `feed+`",
+            is_built_in_tree
+                && (settings.profile.is_some() || !settings.filters.is_empty() || settings.retain.is_some()),
+            "`--profile`, `--filter` and `--retain` are for feeds, whose source starts with `feed+`",
         ),
         (
             settings.follow == Follow::Green && (is_feed || matches!(kind, SourceKind::Folder(_))),

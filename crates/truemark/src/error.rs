@@ -201,6 +201,14 @@ impl Error {
     }
 }
 
+/// What was read, or none if it is lost from the store.
+pub(crate) fn unless_lost<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(error) if error.is_loss() => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         if matches!(error, StoreError::Closed) { Self::ShutDown } else { Self::Store(error) }

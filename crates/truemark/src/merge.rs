@@ -3,7 +3,7 @@
 use truemark_core::{Kind, LocalChange, NodePath, Version};
 use truemark_store::Store;
 
-use crate::{Error, Result, limits};
+use crate::{Error, Result, error::unless_lost, limits};
 
 /// Merges and stores the result. Anything but a clean merge of two texts is [`Error::MergeConflict`].
 pub(crate) fn merge(store: &Store, path: &NodePath, change: &LocalChange, shipped: Option<Version>) -> Result<Version> {
@@ -20,7 +20,9 @@ pub(crate) fn merge(store: &Store, path: &NodePath, change: &LocalChange, shippe
     if sides.iter().flatten().any(|side| side.size > limits::TEXT_BYTES) {
         return Err(conflict("it is too large to merge", None));
     }
-    let base = change.base.map(|base| store.read(base.hash)).transpose()?.unwrap_or_default();
+    let base = unless_lost(change.base.map(|base| Ok(store.read(base.hash)?)).transpose())?;
+    let base =
+        base.ok_or_else(|| conflict("the version that it was made on was purged or lost", None))?.unwrap_or_default();
     let (our_bytes, their_bytes) = (store.read(ours.hash)?, store.read(theirs.hash)?);
     if [&base, &our_bytes, &their_bytes].iter().any(|bytes| bytes.contains(&0)) {
         return Err(conflict("it is binary", None));

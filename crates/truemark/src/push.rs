@@ -119,7 +119,11 @@ fn choose(state: &State, synced: &Report, filter: &Filter) -> (Vec<Outgoing>, Ve
         let path = &preserved.path;
         let is_failed = synced.paths.failed.binary_search_by(|failed| failed.path.as_str().cmp(path)).is_ok();
         let Some(change) = change_at(path).filter(|_| !is_failed) else { continue };
-        if !filter.admits(path) {
+        if synced.prune_refused == Some(true) {
+            // Writing into an empty mount point would make it pass for the source, and the next run would prune.
+            held_back
+                .push(FailedNode::new(path.as_str(), "the prune is refused, so the source may not be what it seems"));
+        } else if !filter.admits(path) {
             held_back.push(FailedNode::new(path.as_str(), "it is outside the include and exclude rules"));
         } else if preserved.reason == PreserveReason::Conflict {
             held_back.push(FailedNode::new(path.as_str(), "it is in conflict with upstream; resolve it first"));

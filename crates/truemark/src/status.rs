@@ -1,12 +1,15 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use truemark_core::{Condition, FailureKind, Hash, NodePath, PartitionName, Settings, SourceKind, Undone, Verdict};
+use truemark_core::{
+    Condition, FailureKind, Hash, NodePath, PartitionName, Preserved, Settings, SourceKind, Undone, Verdict,
+};
 
 use crate::{
     ReplicaStatus, Result, Supervisor,
     actors::Partition,
+    error::unless_lost,
     notes,
-    run::{content_is_lost, undone_of},
+    run::{content_is_lost, replan, undone_of},
 };
 
 /// How a partition stands, as far as its log and the disk tell. No source is read for it.
@@ -36,6 +39,8 @@ pub struct Status {
     pub marker: Option<MarkerStatus>,
     /// What that marker's run left undone.
     pub paths: Undone,
+    /// What a run would preserve now, if there have been writes since that one.
+    pub preserved_now: Option<Vec<Preserved>>,
     /// How many local changes there are now, claimed or not.
     pub local: u64,
     /// How many of the import's nodes the prune mode keeps although upstream lacks them.
@@ -100,10 +105,10 @@ impl Supervisor {
 fn status(partition: &Partition) -> Result<Status> {
     let (name, store, current) = (&partition.name, &*partition.engine.store, partition.current());
     let (settings, state) = (current.settings(name)?, &current.state);
-    let paths = match undone_of(store, state.measured()) {
-        Err(error) if error.is_loss() => Undone::default(),
-        undone => undone?,
-    };
+    let paths = unless_lost(undone_of(store, state.measured()))?.unwrap_or_default();
+    let may_differ = !(state.marker_stands || state.local.is_empty() && paths.preserved.is_empty());
+    let replanned = (may_differ && state.upstream.is_some()).then(|| unless_lost(replan(store, state, None)));
+    let preserved_now = replanned.transpose()?.flatten().map(|plan| plan.undone.preserved);
     let is_lost = content_is_lost(partition, state)?;
     let condition = match state.condition() {
         Condition::Converged if is_lost => Condition::Diverged,
@@ -127,6 +132,7 @@ fn status(partition: &Partition) -> Result<Status> {
             .as_ref()
             .map(|marker| MarkerStatus { fingerprint: marker.fingerprint.clone(), verdict: marker.verdict }),
         paths,
+        preserved_now,
         local: state.local.len() as u64,
         retained: state.measured().map_or(0, |measured| measured.retained),
         claims: state.claims.iter().cloned().collect(),

@@ -27,7 +27,7 @@ impl World<'_> {
         let paths = &report.paths;
         let [written, pruned, merged, settled, discarded] =
             [&paths.written, &paths.pruned, &paths.merged, &paths.settled, &paths.discarded].map(|paths| set_of(paths));
-        let changes = Changes { written, pruned, merged, settled, discarded };
+        let changes = Changes { written, pruned, merged, settled, discarded, ..Changes::default() };
         ensure!(changes == run.changes, "the run should have made {:?}, and made {changes:?}", run.changes);
         ensure!(report.converged == model.is_converged(), "the report is wrong about converging: {report:?}");
         if let Some((undone, listing)) = model.undone.as_ref().zip(listing) {

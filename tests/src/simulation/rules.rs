@@ -42,6 +42,8 @@ pub struct Changes {
     pub merged: BTreeSet<String>,
     pub settled: BTreeSet<String>,
     pub discarded: BTreeSet<String>,
+    /// People's deletes that settle unless the prune is refused. It is empty once that is known.
+    pub gone_upstream_too: BTreeSet<String>,
 }
 
 pub struct Run {
@@ -91,6 +93,13 @@ impl Model {
         let unlisted = listing.iter().filter(|(_, item)| **item == Item::Unlisted);
         undone.failed.extend(unlisted.map(|(folder, _)| format!("{folder}/")));
         undone.prune_refused = is_partial(&listing) || !options.approved && self.is_accident(&listing, &changes);
+        for path in std::mem::take(&mut changes.gone_upstream_too) {
+            if undone.prune_refused {
+                undone.preserved.insert(path, Some(PreserveReason::Deleted));
+            } else {
+                changes.settled.extend(self.local.remove(&path).map(|_| path));
+            }
+        }
         if undone.prune_refused {
             for path in std::mem::take(&mut changes.pruned) {
                 match self.local.get(&path) {
@@ -125,6 +134,9 @@ impl Model {
             changes.merged.insert(path.clone());
         }
         match (self.local.get(&path), theirs) {
+            (Some(Local { base: Some(_), .. }), None) if self.held(&path).is_none() => {
+                changes.gone_upstream_too.insert(path);
+            }
             _ if self.held(&path) == theirs => {
                 self.overwritten.remove(&path);
                 changes.settled.extend(self.local.remove(&path).map(|_| path));

@@ -300,3 +300,30 @@ async fn an_incomplete_listing_never_has_the_fingerprint_of_a_complete_one() {
     assert!(complete.converged && !incomplete.converged);
     assert_ne!(complete.fingerprint, incomplete.fingerprint);
 }
+
+#[tokio::test]
+async fn an_accident_upstream_neither_settles_a_delete_nor_takes_a_push() {
+    let folder = Folder::with(&[("a", "1"), ("b", "1")]);
+    let store = Fixture::following(folder.settings()).await;
+    store.erase("a").await;
+    store.edit("mine", "only here").await;
+    ["a", "b"].iter().for_each(|path| folder.remove(path));
+    let pushed = store.push("docs", truemark::PushOptions::default()).await.unwrap();
+    assert_eq!((pushed.sent.len(), pushed.held_back.len(), folder.files()), (0, 2, files(&[])));
+
+    ["a", "b"].iter().for_each(|path| folder.write(path, "1"));
+    assert_eq!(preserved(&store.run().await), [("a", Deleted), ("mine", Added)]);
+    assert_eq!(store.files(), files(&[("b", "1"), ("mine", "only here")]));
+    store.assert_verified().await;
+}
+
+#[tokio::test]
+async fn status_names_the_local_changes_as_they_are_now() {
+    let store = Fixture::shipping(&[("a", "1"), ("b", "1")]).await;
+    store.edit("a", "mine").await;
+    store.run().await;
+    store.resolve("docs", "a", truemark::Resolution::Theirs, ada()).await.unwrap();
+    store.edit("b", "mine").await;
+    let [named] = store.status("docs").await.unwrap().preserved_now.unwrap().try_into().unwrap();
+    assert_eq!((named.path.as_str(), named.reason), ("b", Edited));
+}

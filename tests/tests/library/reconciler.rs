@@ -149,6 +149,7 @@ async fn a_bad_line_is_refused_by_number_and_nothing_is_loaded() {
         (r#"{"type":"node","path":"a","content":""}"#, "on line 1 too"),
         (r#"{"type":"node","path":"a/b","content":""}"#, "needs a folder"),
         (r#"{"type":"node","path":"b","content":"","lastModifiedBy":"ada"}"#, "no `author`"),
+        (r#"{"type":"node","path":"b","content":"","author":"","modifiedBy":"ada"}"#, "no `author`"),
         (r#"{"type":"marker","fingerprint":"f","outcome":"maybe"}"#, "`maybe`"),
         (r#"{"type":"marker","fingerprint":"f","outcome":"failed","preserved":-1}"#, "whole number"),
         ("{\0\"\0", "UTF-8"),

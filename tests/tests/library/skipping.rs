@@ -199,6 +199,8 @@ async fn what_cannot_be_fetched_again_after_a_lost_pack_is_named() {
     assert_eq!((store.text("a"), store.text("b")), ("2".into(), "2".into()));
     assert_eq!(store.docs().read("mine").unwrap_err().code(), "content_lost");
     assert_eq!(store.run().await.seq, report.seq);
+    let first_import = store.events(1).await.remove(0);
+    assert_eq!((first_import.paths_lost, first_import.changed.len()), (true, 0));
 
     store.erase("mine").await;
     assert!(store.run().await.converged);

@@ -152,6 +152,7 @@ async fn an_unreadable_or_refused_node_keeps_its_old_copy_and_counts_as_failed()
     store.source.list("b", Entry::Refused("too odd".into()));
     let report = store.run().await;
     assert_eq!((failed(&report), report.pruned, report.converged), (vec!["a", "b"], 0, false));
+    assert_eq!(report.paths.failed[1].reason, "too odd; ada's change there is kept");
     assert_eq!(store.files(), files(&[("a", "1"), ("b", "mine")]));
     store.assert_verified().await;
 }

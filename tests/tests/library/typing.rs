@@ -75,6 +75,8 @@ async fn a_bad_name_path_author_or_setting_changes_nothing() {
         SettingsChange { max_shrink: Some(101), ..none() },
         SettingsChange { every: Some(Some(Duration::ZERO)), ..none() },
         SettingsChange { token_env: Some(Some("hunter2!".into())), ..none() },
+        SettingsChange { token_env: Some(Some("ghp_hunter2hunter2hunter2".into())), ..none() },
+        SettingsChange { source: Some("/folder".into()), retain: Some(Some(Duration::from_secs(1))), ..none() },
         SettingsChange { source: Some("https://hunter2@example.com/r.git".into()), ..none() },
         SettingsChange { source: Some("feed+https://example.com/?token=hunter2".into()), ..none() },
         SettingsChange { source: Some("ext::sh -c hunter2".into()), ..none() },

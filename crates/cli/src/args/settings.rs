@@ -56,7 +56,7 @@ pub struct SettingsArgs {
     /// A feed's query parameter (may be repeated)
     #[arg(long = "filter", value_name = "KEY=VALUE")]
     filters: Option<Vec<String>>,
-    /// Purge upstream's content once no run has confirmed it for this long
+    /// Purge a feed's content once no run has confirmed it for this long
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     retain: Option<Clearable<Duration>>,
     /// Every replica has the same files at the source's path, so any may read it [default: false]

@@ -74,10 +74,11 @@ pub fn event(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
         _ => &[],
     };
     named.iter().try_for_each(|(label, named)| paths(label, named, out))?;
+    list("paths", entry.paths_lost.then(|| "unknown: their list is lost from the store".into()).into_iter(), out)?;
     undone(&entry.undone.preserved, &entry.undone.failed, &entry.undone.unpruned, out)
 }
 
-pub fn verification(verified: &Verification, out: &mut dyn Write) -> io::Result<()> {
+pub fn verification(verified: &Verification, repaired: bool, out: &mut dyn Write) -> io::Result<()> {
     let name = &verified.partition;
     verified.repair.iter().try_for_each(|repair| report(repair, out))?;
     let verdict = if verified.ok { "verified".into() } else { count(verified.problems.len() as u64, "problem") };
@@ -97,7 +98,7 @@ pub fn verification(verified: &Verification, out: &mut dyn Write) -> io::Result<
             out,
             "hint: events are never rewritten; compare with a backup, or restore one with `truemark load`"
         ),
-        Some(_) if verified.repair.is_some() => {
+        Some(_) if repaired => {
             writeln!(
                 out,
                 "hint: the source no longer has this; restore a backup, or give old history up with `truemark gc --keep`"

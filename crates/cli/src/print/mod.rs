@@ -117,7 +117,11 @@ impl Printer {
             (Output::Status(status), _) => run::status(status, out),
             (Output::Settings(settings), _) => run::settings(name, settings, out),
             (Output::Event(entry), _) => audit::event(entry, out),
-            (Output::Verified(verification), _) => audit::verification(verification, out),
+            (Output::Verified(verification), command) => audit::verification(
+                verification,
+                matches!(command, Command::Verify { options, .. } if options.repair),
+                out,
+            ),
             (Output::Explained(explanation), _) => audit::explanation(explanation, out),
             (Output::Diff(diff), _) => audit::diff(diff, self.on_terminal, out),
             (Output::Written(written), command) => say(format!("{name}: {}", describe_write(written, command))),

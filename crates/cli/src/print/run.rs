@@ -47,6 +47,11 @@ pub fn undone(
 fn hint_at_changes(name: &str, preserved: &[Preserved], out: &mut dyn Write) -> io::Result<()> {
     let conflict = preserved.iter().find(|preserved| preserved.reason == PreserveReason::Conflict);
     match conflict {
+        Some(conflict) if conflict.detail.is_some() => writeln!(
+            out,
+            "hint: put its content at another path, then give way with `truemark resolve {name} {} --theirs`",
+            shell_word(&conflict.path)
+        ),
         Some(conflict) => {
             writeln!(
                 out,
@@ -122,8 +127,13 @@ pub fn push(push: &PushReport, out: &mut dyn Write) -> io::Result<()> {
     paths("sent", &push.sent, out)?;
     failures("held back", &push.held_back, out)?;
     match (&push.branch, push.dry_run) {
-        (_, true) => Ok(()),
-        (Some(_), _) if !push.sync.needs_attention() && push.held_back.is_empty() && !push.sent.is_empty() => {
+        (_, true) if !push.sync.needs_attention() => Ok(()),
+        (Some(_), false)
+            if !push.sync.converged
+                && !push.sync.needs_attention()
+                && push.held_back.is_empty()
+                && !push.sent.is_empty() =>
+        {
             writeln!(out, "hint: the changes stay preserved until that branch is merged")
         }
         _ => report(&push.sync, out),
@@ -136,7 +146,12 @@ pub fn status(status: &Status, out: &mut dyn Write) -> io::Result<()> {
     let retained = if status.retained > 0 { format!(", {} retained", status.retained) } else { String::new() };
     let reason = status.reason.as_ref().map(|reason| format!(": {}", escape(reason))).unwrap_or_default();
     writeln!(out, "{name}: {}{revision}, {}{retained}{reason}", status.state, count(status.nodes, "node"))?;
-    undone(&status.paths.preserved, &status.paths.failed, &status.paths.unpruned, out)?;
+    undone(
+        status.preserved_now.as_ref().unwrap_or(&status.paths.preserved),
+        &status.paths.failed,
+        &status.paths.unpruned,
+        out,
+    )?;
     paths("claimed", &status.claims, out)?;
     let facts = [
         ("feed", status.generation.as_ref().map(|generation| format!("generation {generation}"))),

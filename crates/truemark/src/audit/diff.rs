@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use truemark_core::{Difference, NodePath, Scratch, Version};
 
-use crate::{Point, Result, Supervisor, View, limits};
+use crate::{Point, Result, Supervisor, View, limits, run::gaps_of};
 
 /// How many patches are made at a time.
 const PATCHES_PER_PAGE: usize = 64;
@@ -82,8 +82,11 @@ fn differences(before: &View, after: &View) -> Result<Vec<Difference>> {
 
 fn local_differences(view: &View) -> Result<Vec<Difference>> {
     let (state, mut differences) = (view.state(), Vec::new());
+    let gaps = state.upstream.as_ref().map(|upstream| gaps_of(view.store(), upstream)).transpose()?.unwrap_or_default();
     for (path, change) in &state.local {
-        let before = state.manifest().get(path, view.store())?;
+        let shipped = state.manifest().get(path, view.store())?;
+        // Where upstream's version could not be read, the last one that could stands for it.
+        let before = shipped.or_else(|| change.base.filter(|_| gaps.iter().any(|gap| gap.hides(path))));
         if before != change.version {
             differences.push(Difference { path: path.clone(), before, after: change.version });
         }

@@ -85,7 +85,9 @@ impl Supervisor {
         let latest = |origin: Option<Origin>, entry: LogEntry| {
             let is_gone =
                 origin.as_ref().is_none_or(|origin| ["nodes_pruned", "node_deleted"].contains(&origin.kind.as_str()));
-            let changed_it = entry.changed.contains(&path) || matches!(entry.event, Event::Removed {}) && !is_gone;
+            let changed_it = entry.changed.contains(&path)
+                || entry.paths_lost && entry.event.transition().is_some()
+                || matches!(entry.event, Event::Removed {}) && !is_gone;
             std::future::ready(Ok(if changed_it && entry.seq <= seq { Some(origin_in(entry)) } else { origin }))
         };
         let origin = self.history(name, Some(&path), 0)?.try_fold(None, latest).await?;
@@ -156,6 +158,7 @@ fn next_run(plan: &Plan, path: &NodePath, node: Option<Version>, upstream: Optio
 
 fn origin_in(entry: LogEntry) -> Origin {
     let (summary, author) = match &entry.event {
+        _ if entry.paths_lost => ("last changed by this event or an earlier one, as its list is lost", None),
         Event::NodeWritten { author, previous: None, .. } => ("added", Some(author)),
         Event::NodeWritten { author, .. } => ("written", Some(author)),
         Event::NodeDeleted { author, .. } => ("deleted", Some(author)),

@@ -6,10 +6,10 @@ use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use truemark_core::{Event, Hash, NodePath, Salvage, Transition, Tree, Undone};
+use truemark_core::{Event, Hash, NodePath, Transition, Tree, Undone};
 use truemark_store::{Sealed, Store};
 
-use crate::{Error, Result, Supervisor, actors::Partition, run::undone_of};
+use crate::{Error, Result, Supervisor, actors::Partition, error::unless_lost, run::undone_of};
 
 /// How many events are read at a time.
 const EVENTS_PER_PAGE: u64 = 256;
@@ -32,6 +32,8 @@ pub struct LogEntry {
     pub changed: Vec<NodePath>,
     /// For a marker, what its run left undone.
     pub undone: Undone,
+    /// Whether those lists are lost from the store, so that the event may concern any path.
+    pub paths_lost: bool,
 }
 
 impl LogEntry {
@@ -58,10 +60,13 @@ impl LogEntry {
         } else if self.event.transition().is_some() {
             entry["paths"] = json!(self.changed);
         }
+        if self.paths_lost {
+            entry["paths"] = Value::Null;
+        }
         entry
     }
 
-    /// The entry for `sealed`, unless it has nothing to do with `path`. Lists that are lost are left out.
+    /// The entry for `sealed`, unless it has nothing to do with `path`.
     pub(crate) fn of(store: &Store, sealed: Sealed, path: Option<&NodePath>) -> Result<Option<Self>> {
         let event = sealed.record.event;
         let concerns = |other: &str| {
@@ -69,16 +74,15 @@ impl LogEntry {
                 other == path.as_str() || other.strip_prefix(path.as_str()).is_some_and(|rest| rest.starts_with('/'))
             })
         };
-        let mut changed = match (event.transition(), event.write()) {
-            (Some(transition), _) => changed_by(store, transition, path)?,
-            (_, written) => written.map(|(path, ..)| path.clone()).into_iter().collect(),
+        let changed = match (event.transition(), event.write()) {
+            (Some(transition), _) => unless_lost(changed_by(store, transition, path))?,
+            (_, written) => Some(written.map(|(path, ..)| path.clone()).into_iter().collect()),
         };
-        changed.retain(|path| concerns(path));
         let measured = if let Event::MarkerWritten(marker) = &event { marker.measured.as_deref() } else { None };
-        let mut undone = match undone_of(store, measured) {
-            Err(error) if error.is_loss() => Undone::default(),
-            undone => undone?,
-        };
+        let undone = unless_lost(undone_of(store, measured))?;
+        let paths_lost = changed.is_none() || undone.is_none();
+        let (mut changed, mut undone) = (changed.unwrap_or_default(), undone.unwrap_or_default());
+        changed.retain(|path| concerns(path));
         undone.preserved.retain(|preserved| concerns(&preserved.path));
         undone.failed.retain(|failed| concerns(&failed.path));
         undone.unpruned.retain(|path| concerns(path));
@@ -91,10 +95,10 @@ impl LogEntry {
                 concerns(claim) || path.is_some_and(|path| path.is_within(claim))
             }
             Event::Removed {} => true,
-            _ => path.is_none() || !changed.is_empty() || !undone.is_empty(),
+            _ => paths_lost || !changed.is_empty() || !undone.is_empty(),
         };
         let (seq, at, hash) = (sealed.record.seq, sealed.record.at, sealed.hash);
-        Ok((names_it || path.is_none()).then_some(Self { seq, at, hash, event, changed, undone }))
+        Ok((names_it || path.is_none()).then_some(Self { seq, at, hash, event, changed, undone, paths_lost }))
     }
 }
 
@@ -104,20 +108,19 @@ fn changed_by(
     Transition { from, to, .. }: &Transition,
     path: Option<&NodePath>,
 ) -> Result<Vec<NodePath>> {
-    let pages = Salvage(store);
     if let Some(path) = path {
         let folder = format!("{path}/");
         let has_folder = |tree: &Tree| {
-            tree.entries_from(&folder, &pages)
+            tree.entries_from(&folder, store)
                 .next()
                 .transpose()
                 .map(|first| first.is_some_and(|(first, _)| first.is_within(path)))
         };
         if !has_folder(from)? && !has_folder(to)? {
-            return Ok((from.get(path, &pages)? != to.get(path, &pages)?).then(|| path.clone()).into_iter().collect());
+            return Ok((from.get(path, store)? != to.get(path, store)?).then(|| path.clone()).into_iter().collect());
         }
     }
-    Ok(from.diff(*to, &pages)?.into_iter().map(|difference| difference.path).collect())
+    Ok(from.diff(*to, store)?.into_iter().map(|difference| difference.path).collect())
 }
 
 impl Supervisor {

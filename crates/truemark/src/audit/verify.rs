@@ -10,6 +10,7 @@ use truemark_store::{BodyReader, Head, Store, StoreError};
 use crate::{
     Error, Report, Result, Supervisor, SyncOptions,
     engine::Engine,
+    error::unless_lost,
     reach::Mentions,
     run::{content_is_lost, gaps_of, replan, undone_of},
 };
@@ -178,6 +179,7 @@ fn verify(store: &Store, name: &PartitionName, noted: Option<Hash>) -> Result<(V
             sealed => sealed?,
         };
         let (seq, event) = (sealed.record.seq, &sealed.record.event);
+        // A check that needs lost pages is left out. The pages themselves are reported.
         let misfit = unless_lost(misfit(store, &mentions.state, event))?.flatten();
         problems.extend(misfit.map(|fault| Problem::at(ProblemKind::FalseEvent, seq, format!("event {seq} {fault}"))));
         mentions.apply(&sealed.record);
@@ -228,14 +230,6 @@ fn verify(store: &Store, name: &PartitionName, noted: Option<Hash>) -> Result<(V
         },
         has_noted,
     ))
-}
-
-/// A check that needs lost pages is left out. The pages themselves are reported.
-fn unless_lost<T>(checked: Result<T>) -> Result<Option<T>> {
-    match checked {
-        Err(error) if error.is_loss() => Ok(None),
-        checked => checked.map(Some),
-    }
 }
 
 /// How `event` contradicts the state before it.

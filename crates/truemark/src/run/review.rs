@@ -9,8 +9,8 @@ use std::{
 };
 
 use truemark_core::{
-    Guard, LocalChange, NodePath, OnConflict, Plan, Policy, PreserveReason, Rulings, Salvage, State, Survey, Undone,
-    Version, plan, survey,
+    Guard, LocalChange, NodePath, OnConflict, Plan, Policy, PreserveReason, Rulings, Salvage, State, Survey, Version,
+    plan, survey,
 };
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     shipment::Shipment,
     undone_of,
 };
-use crate::{Candidate, Error, Result, actors::Partition, engine::spawn_thread, merge};
+use crate::{Candidate, Error, Result, actors::Partition, engine::spawn_thread, error::unless_lost, merge};
 
 #[derive(Default)]
 pub(super) struct Review {
@@ -46,10 +46,7 @@ pub(super) fn review(partition: &Arc<Partition>, basis: &Basis, shipment: &Shipm
         return Ok(review);
     }
     let survey = survey(state, shipment.upstream.manifest, &shipment.gaps, &Salvage(store))?;
-    let undone = match undone_of(store, state.measured()) {
-        Err(error) if error.is_loss() => Undone::default(),
-        undone => undone?,
-    };
+    let undone = unless_lost(undone_of(store, state.measured()))?.unwrap_or_default();
     review.rulings = remembered_rulings(&undone, &survey);
     review.validate(partition, basis, &survey)?;
 
