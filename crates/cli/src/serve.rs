@@ -13,7 +13,7 @@ use truemark_server::{Service, Token};
 
 use crate::{args::Global, exit::Exit, hint::Subject, print, session};
 
-pub fn run(global: &Global, listen: &str, cache: u64) -> Exit {
+pub fn run(global: &Global, listen: &str, cache: Option<u64>) -> Exit {
     // The usual soft limit is below the number of connections that are allowed. If it stays, accepting waits.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn run(global: &Global, listen: &str, cache: u64) -> Exit {
     served.map_or_else(|error| session::report(&error.into(), &Subject::default(), global), |()| Exit::Done)
 }
 
-async fn serve(global: &Global, listen: &str, cache: u64) -> Result<()> {
+async fn serve(global: &Global, listen: &str, cache: Option<u64>) -> Result<()> {
     let given = secret("TRUEMARK_TOKEN")?.as_deref().map(Token::new).transpose()?;
     let webhook_secret = secret("TRUEMARK_WEBHOOK_SECRET")?;
     // Before the store is opened, so that an address in use leaves no new store behind.
@@ -36,7 +36,9 @@ async fn serve(global: &Global, listen: &str, cache: u64) -> Result<()> {
     let supervisor = global.builder().open().await?;
     let stop = stop_signal().map_err(failed_to("watch for signals"))?;
 
-    supervisor.resize_cache(cache);
+    if let Some(bytes) = cache {
+        supervisor.resize_cache(bytes);
+    }
     let token_file = Token::file_in(supervisor.dir());
     let token_place = if given.is_some() { "TRUEMARK_TOKEN".into() } else { token_file.display().to_string() };
     let mut service = Service::new(supervisor.clone(), given.map_or_else(|| Token::kept_in(&token_file), Ok)?);

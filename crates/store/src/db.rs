@@ -22,7 +22,7 @@ use crate::{
 /// A value is cut into parts of this size. Larger ones make sled spill to files that it never syncs.
 const PART_BYTES: usize = 4000;
 const PART_NUMBER_BYTES: usize = 4;
-const CACHE_BYTES: u64 = 32 << 20;
+const CACHE_BYTES: u64 = 4 << 20;
 /// sled's background threads let go of its file a moment after the last handle is dropped.
 const RELEASE_POLLS: u32 = 2000;
 const RELEASE_POLL: Duration = Duration::from_millis(1);

@@ -4,6 +4,7 @@
 //! records up to a [`Head`]. Bodies, pages and long lists are in append-only packs, by hash. Nothing that is put
 //! there counts until a [`Commit`] refers to it, and a commit returns only once it would survive a power cut.
 
+mod cache;
 mod commit;
 mod content;
 mod db;

@@ -5,14 +5,15 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
+    time::Instant,
 };
 
-use quick_cache::{Weighter, sync::Cache};
 use serde::{Serialize, de::DeserializeOwned};
 use truemark_core::{Content, Hash, Page, PageError, Pages, PartitionName};
 
 use crate::{
     BodyReader, StoreError,
+    cache::Cache,
     commit::Committer,
     content::Contents,
     db::{Db, encode, key},
@@ -22,9 +23,8 @@ use crate::{
 };
 
 const PAGE_CACHE_BYTES: u64 = 160 << 20;
-const BODY_CACHE_BYTES: u64 = 32 << 20;
+const BODY_CACHE_BYTES: u64 = 512 << 20;
 const LARGEST_CACHED_BODY: usize = 256 << 10;
-const TYPICAL_ENTRY_BYTES: u64 = 4 << 10;
 
 /// An open store. Every method may be called from any thread, and may block.
 pub struct Store {
@@ -32,8 +32,8 @@ pub struct Store {
     pub(crate) contents: Contents,
     pub(crate) committer: Committer,
     pub(crate) drafts: Drafts,
-    pages: Cache<Hash, Arc<Page>, Bytes>,
-    bodies: Cache<Hash, Arc<[u8]>, Bytes>,
+    pages: Cache<Arc<Page>>,
+    bodies: Cache<Option<Arc<[u8]>>>,
     cached_epoch: AtomicU64,
     pages_read: AtomicU64,
     bodies_read: AtomicU64,
@@ -53,22 +53,6 @@ pub struct Counters {
     pub bodies_offered: u64,
 }
 
-#[derive(Clone)]
-struct Bytes;
-
-impl Weighter<Hash, Arc<Page>> for Bytes {
-    fn weight(&self, _: &Hash, page: &Arc<Page>) -> u64 {
-        // A decoded page takes about twice its encoding.
-        2 * page.weight() as u64
-    }
-}
-
-impl Weighter<Hash, Arc<[u8]>> for Bytes {
-    fn weight(&self, _: &Hash, body: &Arc<[u8]>) -> u64 {
-        body.len() as u64 + 128
-    }
-}
-
 impl Store {
     /// Opens the store in `dir`, and makes it first if there is none and `create` is set. It does not wait for a
     /// store that is [busy](StoreError::Busy).
@@ -76,15 +60,14 @@ impl Store {
         let layout = Layout::acquire(dir, create)?;
         let db = Db::open(layout.dir.join("log"))?;
         let contents = Contents::open(&layout.dir, &db)?;
-        let capacity = |bytes| (bytes / TYPICAL_ENTRY_BYTES / 8) as usize;
         Ok(Self {
             cached_epoch: contents.epoch().into(),
             db,
             contents,
             committer: Committer::default(),
             drafts: Drafts::default(),
-            pages: Cache::with_weighter(capacity(PAGE_CACHE_BYTES), PAGE_CACHE_BYTES, Bytes),
-            bodies: Cache::with_weighter(capacity(BODY_CACHE_BYTES), BODY_CACHE_BYTES, Bytes),
+            pages: Cache::new(PAGE_CACHE_BYTES),
+            bodies: Cache::new(BODY_CACHE_BYTES),
             pages_read: 0.into(),
             bodies_read: 0.into(),
             bodies_offered: 0.into(),
@@ -166,9 +149,9 @@ impl Store {
         self.contents.reindex()
     }
 
-    /// Sets how many bytes of small bodies stay in memory once they have been read.
+    /// Sets how many bytes of small bodies may stay in memory while they are read again and again.
     pub fn resize_body_cache(&self, bytes: u64) {
-        self.bodies.set_capacity(bytes);
+        self.bodies.resize(bytes);
     }
 
     /// Drops what is cached in memory, so that the next reads see the disk.
@@ -208,12 +191,14 @@ impl Store {
     /// Reads a whole body, checked against its hash.
     pub fn read(&self, hash: Hash) -> Result<Arc<[u8]>> {
         self.bodies_read.fetch_add(1, Ordering::Relaxed);
-        if let Some(body) = self.bodies.get(&hash) {
+        let cached = self.bodies.get(hash);
+        if let Some(Some(body)) = cached {
             return Ok(body);
         }
         let body: Arc<[u8]> = self.contents.read(hash)?.into();
         if body.len() <= LARGEST_CACHED_BODY {
-            self.bodies.insert(hash, body.clone());
+            // Kept from the second read on, so that one pass over a partition does not bring all of it into memory.
+            self.bodies.insert(hash, cached.map(|_| body.clone()), Instant::now());
         }
         Ok(body)
     }
@@ -250,17 +235,17 @@ impl Store {
 impl Pages for Store {
     fn load(&self, hash: Hash) -> Result<Arc<Page>, PageError> {
         self.pages_read.fetch_add(1, Ordering::Relaxed);
-        if let Some(page) = self.pages.get(&hash) {
+        if let Some(page) = self.pages.get(hash) {
             return Ok(page);
         }
         let page = Arc::new(self.read_page(hash)?);
-        self.pages.insert(hash, page.clone());
+        self.pages.insert(hash, page.clone(), Instant::now());
         Ok(page)
     }
 
     fn save(&self, page: Page) -> Result<Hash, PageError> {
         let hash = self.contents.put(&page.encode())?.hash;
-        self.pages.insert(hash, Arc::new(page));
+        self.pages.insert(hash, Arc::new(page), Instant::now());
         Ok(hash)
     }
 }

@@ -74,7 +74,7 @@ impl Supervisor {
         self.engine.blocking(Engine::live_names).await
     }
 
-    /// Sets how many bytes of small nodes stay in memory once they have been read. It starts at 32 MiB.
+    /// Sets how many bytes of small nodes may stay in memory while they are read again and again. It starts at 512 MiB.
     pub fn resize_cache(&self, bytes: u64) {
         self.engine.store.resize_body_cache(bytes);
     }

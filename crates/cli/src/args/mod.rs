@@ -71,9 +71,9 @@ pub enum Action {
         /// The address and port to listen on [default: 127.0.0.1:7878]
         #[arg(long, default_value = "127.0.0.1:7878", hide_default_value = true, value_name = "ADDR")]
         listen: String,
-        /// The most memory for keeping nodes that were read [default: 512MiB]
-        #[arg(long, default_value = "512MiB", hide_default_value = true, value_name = "SIZE", value_parser = parse::size)]
-        cache: u64,
+        /// The most memory for keeping nodes that are read often [default: 512MiB]
+        #[arg(long, value_name = "SIZE", value_parser = parse::size)]
+        cache: Option<u64>,
     },
     /// Print a completion script for a shell
     Completions {

@@ -31,13 +31,8 @@ pub fn run(bench: &Bench, table: &mut Table) {
         reads(bench, &supervisor, &once),
         None,
     );
-    let rows = [
-        ("random reads", tree.paths.len(), None, 1.0),
-        ("reads of a hot thousand", HOT_NODES, None, 2.0),
-        ("random reads after `resize_cache` to 512 MiB", tree.paths.len(), Some(512 << 20), 1.0),
-    ];
-    for (work, among, cache, target) in rows {
-        cache.into_iter().for_each(|bytes| supervisor.resize_cache(bytes));
+    for (work, among, target) in [("random reads", tree.paths.len(), 1.0), ("reads of a hot thousand", HOT_NODES, 2.0)]
+    {
         let pool = tree.prose.random.choose_multiple(tree.paths.iter(), among);
         let both = side_by_side(bench.rounds, |_| {
             let paths: Vec<_> = (0..READS).map(|_| pool[tree.prose.random.usize(..pool.len())].clone()).collect();
