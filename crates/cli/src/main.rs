@@ -12,7 +12,10 @@ mod progress;
 mod serve;
 mod session;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
 
 use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
@@ -24,8 +27,14 @@ use crate::{
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    if let Ok(filter) = EnvFilter::try_from_env("TRUEMARK_LOG") {
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+    // A command reports its own trouble. The service has only its log for that.
+    let by_default = || matches!(cli.action, Action::Serve { .. }).then(|| EnvFilter::new("truemark=warn"));
+    if let Some(filter) = EnvFilter::try_from_env("TRUEMARK_LOG").ok().or_else(by_default) {
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_ansi(io::stderr().is_terminal())
+            .with_writer(io::stderr)
+            .init();
     }
     let exit = match cli.action {
         Action::Store(request) => session::run(&cli.global, request),

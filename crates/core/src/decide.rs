@@ -79,7 +79,13 @@ pub enum Expect {
 }
 
 impl Expect {
-    fn check(self, path: &NodePath, found: Option<Version>) -> Result<(), Refusal> {
+    /// Exactly the node with this hash, or with none no node.
+    pub fn exactly(hash: Option<Hash>) -> Self {
+        hash.map_or(Self::Absent, Self::Hash)
+    }
+
+    /// Refuses unless `found` is as expected.
+    pub fn check(self, path: &NodePath, found: Option<Version>) -> Result<(), Refusal> {
         let found = found.map(|version| version.hash);
         let holds = match self {
             Self::Any => true,
@@ -240,7 +246,22 @@ fn supersedes(build: &Build, green: Option<&Build>, history: Option<&History>) -
         (Some(age), Some(green_age)) => age < green_age,
         (None, Some(_)) => false,
         // The green commit is older than all that are listed, or a force-push took it away.
-        (Some(age), None) => age == 0 || !history.is_whole || was_asked_for_later,
+        (Some(age), None) => age == 0 || was_asked_for_later,
         (None, None) => !history.is_whole && was_asked_for_later,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_earlier_build_does_not_replace_one_that_a_force_push_took_however_long_the_branch_is() {
+        let build = |commit: &str, id| Build { commit: commit.into(), id, requested_at: jiff::Timestamp::UNIX_EPOCH };
+        for is_whole in [true, false] {
+            let history = History { commits: vec!["amended".into(), "older".into()], is_whole };
+            assert!(!supersedes(&build("older", 1), Some(&build("gone", 2)), Some(&history)));
+            assert!(supersedes(&build("older", 3), Some(&build("gone", 2)), Some(&history)));
+        }
     }
 }

@@ -58,8 +58,16 @@ export async function previewPrune(partition, fingerprint) {
  * @param {string} path
  */
 export async function resolve(partition, path) {
-  /** @type {DiffPage} */
-  const { diffs } = await get(of(partition, "diff"), { path, limit: 1 });
+  const shown = el("div", {});
+  const look = async () => {
+    /** @type {DiffPage} */
+    const { diffs } = await get(of(partition, "diff"), { path, limit: 1 });
+    const diff = diffs.find((each) => each.path === path);
+    if (!diff) throw new Error("it no longer differs from upstream");
+    fill(shown, patch(diff));
+    return { local: diff.after?.hash ?? null, upstream: diff.before?.hash ?? null };
+  };
+  let seen = await look();
   const author = /** @type {HTMLInputElement} */ (
     el("input", { name: "author", value: localStorage.getItem(AUTHOR_KEY) })
   );
@@ -70,12 +78,17 @@ export async function resolve(partition, path) {
       throw new Error("give your name, which goes into the log with the decision");
     }
     localStorage.setItem(AUTHOR_KEY, author.value);
-    await post(of(partition, "resolve", path), { how }, { "truemark-author": headerValue(author.value) });
+    const headers = { "truemark-author": headerValue(author.value) };
+    await post(of(partition, "resolve", path), { how, seen }, headers).catch(async (error) => {
+      if (error.code !== "precondition_failed") throw error;
+      seen = await look();
+      throw new Error("one of the versions has just changed; this is the diff now, so choose again");
+    });
     await sync(partition);
   };
   const content = [
     el("p", {}, "Lines with − are upstream's, and lines with + are the local version's. A sync follows your choice."),
-    diffs.map(patch),
+    shown,
     el("label", {}, "Your name", author),
   ];
   dialog(`Resolve ${path}`, content, {

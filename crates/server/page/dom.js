@@ -61,14 +61,22 @@ export function swap(container, next) {
   const focused = container.contains(document.activeElement) ? document.activeElement : null;
   /** @param {Element} element */
   const key = (element) => element.getAttribute("name") ?? element.getAttribute("href") ?? element.textContent;
-  /** @param {Element} root */
-  const alike = (root) =>
-    [...root.querySelectorAll("a, button, input")].filter((each) => focused && key(each) === key(focused));
-  const heir = focused && alike(next)[alike(container).indexOf(focused)];
-  if (heir instanceof HTMLInputElement && focused instanceof HTMLInputElement) {
-    heir.value = focused.value;
-    heir.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  /**
+   * @template {Element} T
+   * @param {T} old
+   */
+  const heirOf = (old) => {
+    /** @param {Element} root */
+    const alike = (root) => [...root.querySelectorAll(old.tagName)].filter((each) => key(each) === key(old));
+    return /** @type {T | undefined} */ (alike(next)[alike(container).indexOf(old)]);
+  };
+  for (const field of container.querySelectorAll("input")) {
+    const heir = heirOf(field);
+    if (!heir || (field !== focused && heir.defaultValue !== field.defaultValue)) continue;
+    heir.value = field.value;
+    heir.setSelectionRange(field.selectionStart, field.selectionEnd);
   }
+  const heir = focused && heirOf(focused);
   container.replaceChildren(next);
   if (focused) (heir instanceof HTMLElement ? heir : container).focus({ preventScroll: true });
 }

@@ -36,7 +36,7 @@ export async function overview(status, route) {
       "Preserved",
       null,
       { Path: "path", Why: "fit", By: "", Action: "fit.right" },
-      paths.preserved.toSorted((a, b) => rank(a) - rank(b)),
+      preserved(status).toSorted((a, b) => rank(a) - rank(b)),
       preservedRow,
     ),
   ];
@@ -50,11 +50,26 @@ export async function overview(status, route) {
 }
 
 /** @param {Status} status */
-function notice({ state, reason, marker, paths }) {
-  const hasConflict = paths.preserved.some((kept) => kept.reason === "conflict");
-  const isBlocked = state === "diverged" && (marker?.prune_refused || marker?.failed || hasConflict);
-  const message = prose(reason ?? "equal to what the source last shipped, with nothing left undone");
-  return el(`p.notice.${tone(isBlocked ? "blocked" : state)}`, {}, message);
+function preserved({ preserved_now, paths }) {
+  return preserved_now ?? paths.preserved;
+}
+
+/**
+ * The state, or the fleet's word for it where that says more.
+ * @param {Status} status
+ */
+export function standing(status) {
+  const { state, marker, content_lost } = status;
+  if (state !== "diverged") return state;
+  if (content_lost) return "failing";
+  const hasConflict = preserved(status).some((kept) => kept.reason === "conflict");
+  return marker?.prune_refused || marker?.failed || hasConflict ? "blocked" : state;
+}
+
+/** @param {Status} status */
+function notice(status) {
+  const message = prose(status.reason ?? "equal to what the source last shipped, with nothing left undone");
+  return el(`p.notice.${tone(standing(status))}`, {}, message);
 }
 
 /**

@@ -5,7 +5,7 @@ import { ApiError, get, of } from "./api.js";
 import { changes } from "./changes.js";
 import { el } from "./dom.js";
 import { files } from "./files.js";
-import { overview } from "./overview.js";
+import { overview, standing } from "./overview.js";
 import { href } from "./route.js";
 import { timeline } from "./timeline.js";
 import { badge, button, empty, link, messageOf } from "./widgets.js";
@@ -39,7 +39,7 @@ export async function partition(name, route) {
     el(
       "div.heading",
       {},
-      el("h1", {}, link({}, "Fleet"), el("span.muted", {}, "/"), name, badge(status.state)),
+      el("h1", {}, link({}, "Fleet"), el("span.muted", {}, "/"), name, badge(standing(status))),
       button("Sync now", () => sync(name), "primary"),
     ),
     el("nav.tabs", { "aria-label": "Views" }, tabs),

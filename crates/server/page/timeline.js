@@ -90,7 +90,7 @@ function describe([event, ...parts], path) {
   const where = !path && event.path && el("code", {}, event.path);
   switch (event.kind) {
     case "marker_written":
-      if (path) return { title: "A run left it undone", colour: "diverged" };
+      if (path) return { title: "A run left it undone", detail: whyUndone(event), colour: "diverged" };
       return event.measured ? describeRun(event, parts) : { title: "Another importer's marker was adopted" };
     case "run_failed":
       return { title: "Run failed", detail: prose(event.reason ?? ""), colour: "failed" };
@@ -100,6 +100,10 @@ function describe([event, ...parts], path) {
       return { title: `${who} deleted`, detail: where };
     case "change_resolved":
       return { title: `${who} resolved (${event.how})`, detail: where };
+    case "configured":
+      return { title: "Configured", detail: el("code", {}, event.settings?.source) };
+    case "changes_pushed":
+      return { title: "Changes pushed", detail: event.branch && ["For review, to ", el("code", {}, event.branch)] };
     case "claimed":
     case "unclaimed":
       return { title: `${who} ${event.kind}`, detail: el("code", {}, event.path) };
@@ -108,6 +112,12 @@ function describe([event, ...parts], path) {
       return { title: capital(event.kind.replaceAll("_", " ")), detail };
     }
   }
+}
+
+/** @param {LogEvent} marker One whose lists are cut down to a path. */
+function whyUndone({ paths }) {
+  if (!paths || Array.isArray(paths)) return;
+  return prose((paths.failed[0] ?? paths.preserved[0])?.reason ?? "its prune was refused");
 }
 
 /**

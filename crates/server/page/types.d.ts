@@ -55,6 +55,8 @@ interface Status {
   green: string | null;
   unconverged_since: string | null;
   wait_until: string | null;
+  content_lost: boolean;
+  preserved_now: Preserved[] | null;
   claims: string[];
   retained: number;
   marker: (Verdict & { fingerprint: string }) | null;
@@ -90,7 +92,9 @@ interface LogEvent extends Partial<Verdict> {
   how?: string;
   commit?: string;
   measured?: object | null;
-  paths?: string[] | object;
+  settings?: Status["settings"];
+  branch?: string | null;
+  paths?: string[] | Status["paths"];
   discarded?: string[];
 }
 interface EventPage {

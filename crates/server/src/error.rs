@@ -57,7 +57,7 @@ impl From<Error> for ApiError {
             "source" => StatusCode::BAD_GATEWAY,
             "overloaded" | "shut_down" | "store_busy" | "database_down" => StatusCode::SERVICE_UNAVAILABLE,
             _ => {
-                tracing::error!(%error, "a request failed");
+                tracing::error!(error = ?error.to_string(), "a request failed");
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };

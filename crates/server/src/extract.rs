@@ -62,6 +62,20 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// Refuses a query. A `?dry_run=true` that was passed over would do what its sender meant only to look at.
+pub struct NoQuery;
+
+impl<S: Sync> FromRequestParts<S> for NoQuery {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        match parts.uri.query() {
+            None | Some("") => Ok(Self),
+            Some(_) => Err(ApiError::invalid("this route takes no query; a `POST` takes its options as a JSON body")),
+        }
+    }
+}
+
 /// A JSON body, whatever type it claims. No body is the empty object.
 pub struct Options<T>(pub T);
 
@@ -69,13 +83,13 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Options<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
-        // A `?dry_run=true` that was passed over would do what its sender meant only to look at.
-        if request.uri().query().is_some_and(|query| !query.is_empty()) {
-            return Err(ApiError::invalid("this route takes its options as a JSON body, and no query"));
-        }
-        let bytes = body::whole(request.into_body(), limits::OPTIONS_BYTES, &app.body_room, &app.limits).await?;
+        let (mut parts, body) = request.into_parts();
+        NoQuery::from_request_parts(&mut parts, app).await?;
+        let bytes = body::whole(body, limits::OPTIONS_BYTES, &app.body_room, &app.limits).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let options = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        // Read as a map first, since serde would also take an array's items for the options in order.
+        let object = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        let options = object.and_then(|object| serde_json::from_value(serde_json::Value::Object(object)));
         options.map(Self).map_err(|fault| ApiError::invalid(format!("the body is not valid: {fault}")))
     }
 }

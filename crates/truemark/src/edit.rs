@@ -33,6 +33,15 @@ impl From<Author> for PutOptions {
     }
 }
 
+/// What both sides of a conflict must still be, so that a decision holds only for what was looked at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sides {
+    /// The node in the partition.
+    pub local: Expect,
+    /// The version that upstream last shipped.
+    pub upstream: Expect,
+}
+
 /// A change to one node that is durable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -103,11 +112,25 @@ impl Supervisor {
 
     /// Squares a local change with the version that upstream last shipped. A merge that is not clean changes nothing.
     pub async fn resolve(&self, name: &str, path: &str, how: Resolution, author: Author) -> Result<Written> {
-        self.engine.live(name)?.check_upstream_readable()?;
+        self.resolve_if(name, path, Sides::default(), how, author).await
+    }
+
+    /// [`Supervisor::resolve`], unless a side has changed since the person saw it.
+    pub async fn resolve_if(
+        &self,
+        name: &str,
+        path: &str,
+        seen: Sides,
+        how: Resolution,
+        author: Author,
+    ) -> Result<Written> {
+        self.find_live(name).await?.check_upstream_readable()?;
         let resolve = move |transaction: &Transaction<'_>, path: &NodePath| {
             let (state, store) = (transaction.state(), transaction.store);
             let change = state.local.get(path).ok_or_else(|| Refusal::NoLocalChange(path.clone()))?;
             let shipped = shipped_version(store, state, path)?;
+            seen.local.check(path, change.version)?;
+            seen.upstream.check(path, shipped)?;
             let version = match how {
                 Resolution::Ours => change.version,
                 Resolution::Theirs => shipped,

@@ -63,7 +63,7 @@ pub use authority::{ReplicaStatus, Staleness};
 pub use backup::Archived;
 pub use builder::{Builder, Candidate, Progress};
 pub use configure::SettingsChange;
-pub use edit::{PutOptions, Written};
+pub use edit::{PutOptions, Sides, Written};
 pub use engine::Activity;
 pub use error::{Error, Result};
 pub use gc::Collected;

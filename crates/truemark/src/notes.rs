@@ -19,6 +19,8 @@ pub(crate) const CONFIRMED: Note<Timestamp> = Note("confirmed", PhantomData);
 pub(crate) const OWNER: Note<String> = Note("owner", PhantomData);
 /// The pause that the source asked for.
 pub(crate) const WAIT: Note<Wait> = Note("wait", PhantomData);
+/// When this store was last told that the source has news, until a run has covered that.
+pub(crate) const DUE: Note<Timestamp> = Note("due", PhantomData);
 /// Green builds that no run has placed in the branch's history yet.
 pub(crate) const BUILDS: Note<Waiting> = Note("builds", PhantomData);
 

@@ -25,6 +25,8 @@ pub struct Status {
     pub reason: Option<String>,
     /// The stable name of the last run's failure.
     pub failure: Option<FailureKind>,
+    /// Whether some of its content is gone from the store.
+    pub content_lost: bool,
     /// The number of nodes.
     pub nodes: u64,
     /// The log's last event.
@@ -69,6 +71,13 @@ pub struct Status {
     pub replica: Option<ReplicaStatus>,
     /// The settings.
     pub settings: Settings,
+}
+
+impl Status {
+    /// What is kept against upstream now, counting the writes since the last run.
+    pub fn preserved(&self) -> &[Preserved] {
+        self.preserved_now.as_ref().unwrap_or(&self.paths.preserved)
+    }
 }
 
 /// A marker's claim.
@@ -122,6 +131,7 @@ fn status(partition: &Partition) -> Result<Status> {
         state: condition,
         reason: reason(state, condition, is_lost),
         failure: state.failure.as_ref().map(|failure| failure.code),
+        content_lost: is_lost,
         nodes: state.nodes,
         seq: current.head.seq,
         head: current.head.hash,

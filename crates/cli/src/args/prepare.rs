@@ -63,7 +63,7 @@ impl Request {
             Self::Export { name, dir, at: At { at } } => {
                 let unusable =
                     |error| Error::InvalidInput(format!("`{}` is not a usable path: {error}", dir.display()));
-                Command::Export { name, dir: std::path::absolute(&dir).map_err(unusable)?, at }
+                Command::Export { name, dir: std::path::absolute(&dir).map_err(unusable)?.into(), umask: umask(), at }
             }
             Self::Put { node: NodeArgs { name, path }, by, if_match, executable, .. } => {
                 let (expect, kind) =
@@ -103,6 +103,13 @@ impl Request {
             }
         })
     }
+}
+
+/// The system tells the mask only in exchange for another. No other thread makes files yet.
+fn umask() -> u32 {
+    let mask = rustix::process::umask(rustix::fs::Mode::all());
+    rustix::process::umask(mask);
+    mask.bits() as _
 }
 
 impl Prepared {

@@ -146,12 +146,7 @@ pub fn status(status: &Status, out: &mut dyn Write) -> io::Result<()> {
     let retained = if status.retained > 0 { format!(", {} retained", status.retained) } else { String::new() };
     let reason = status.reason.as_ref().map(|reason| format!(": {}", escape(reason))).unwrap_or_default();
     writeln!(out, "{name}: {}{revision}, {}{retained}{reason}", status.state, count(status.nodes, "node"))?;
-    undone(
-        status.preserved_now.as_ref().unwrap_or(&status.paths.preserved),
-        &status.paths.failed,
-        &status.paths.unpruned,
-        out,
-    )?;
+    undone(status.preserved(), &status.paths.failed, &status.paths.unpruned, out)?;
     paths("claimed", &status.claims, out)?;
     let facts = [
         ("feed", status.generation.as_ref().map(|generation| format!("generation {generation}"))),

@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
     io::{BufRead, BufReader, Write},
+    os::unix::ffi::OsStrExt,
 };
 
 use serde_json::Value;
@@ -168,4 +170,15 @@ fn a_put_that_is_killed_halfway_stores_nothing() {
     drop(put);
     served.stop();
     assert_eq!(shell.ok("cat docs a"), "1");
+}
+
+#[test]
+fn an_export_keeps_to_the_callers_umask_and_takes_any_folder_name() {
+    let shell = Shell::with(&[("src/d/a", "1")]);
+    shell.ok("add docs src");
+    let (served, out) = (Served::of(&shell), shell.home.root().join(OsStr::from_bytes(b"out\xff")));
+    let privately = ["sh", "-c", r#"umask 077 && exec "$0" "$@""#];
+    finish(shell.command_through(&privately, "export docs").arg(&out), b"").exited(0);
+    assert_eq!([out.clone(), out.join("d"), out.join("d/a")].map(mode), [0o700, 0o700, 0o600]);
+    served.stop();
 }

@@ -109,7 +109,7 @@ impl State {
             }
             if (&old.source, &old.reference) != (&settings.source, &settings.reference) {
                 (self.green, self.pinned) = (None, None);
-            } else if (&old.workflow, old.follow) != (&settings.workflow, settings.follow) {
+            } else if old.follow != settings.follow {
                 self.green = None;
             }
         }

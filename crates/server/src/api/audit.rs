@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::{
     State,
     error::Result,
-    extract::{Partition, Path, Place, Query, page_size, point},
+    extract::{NoQuery, Partition, Path, Place, Query, page_size, point},
     limits::PAGE_BYTES,
 };
 
@@ -144,7 +144,7 @@ fn cut(paths: &mut Value, most: usize) {
     get, path = "/v1/partitions/{name}/explain/{*path}", params(Place),
     responses((status = OK, description = "The path's story.", body = Explanation)),
 )]
-pub async fn explain(app: State, Path(Place { name, path }): Path<Place>) -> Result<Json<Explanation>> {
+pub async fn explain(app: State, _: NoQuery, Path(Place { name, path }): Path<Place>) -> Result<Json<Explanation>> {
     Ok(Json(app.supervisor.explain(&name, &path).await?))
 }
 

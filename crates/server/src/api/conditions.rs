@@ -38,6 +38,6 @@ pub fn are_present(headers: &HeaderMap) -> bool {
 /// What must still be there when the write commits, if the conditions hold for `current`.
 pub fn expectation(headers: &HeaderMap, current: Option<Hash>) -> Option<Expect> {
     let takes_any_version = headers.get(IF_MATCH).is_some_and(|tag| tag == "*") && !headers.contains_key(IF_NONE_MATCH);
-    let expect = if takes_any_version { Expect::Present } else { current.map_or(Expect::Absent, Expect::Hash) };
+    let expect = if takes_any_version { Expect::Present } else { Expect::exactly(current) };
     (if_match_holds(headers, current) && if_none_match_holds(headers, current)).then_some(expect)
 }

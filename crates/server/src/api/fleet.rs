@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Urgency {
-    /// The source or the log cannot be read.
+    /// The source, the log or some content cannot be read.
     Failing,
     /// A prune is refused, a node failed or a change is in conflict.
     Blocked,
@@ -115,9 +115,10 @@ fn brief((partition, status): (PartitionName, truemark::Result<Status>)) -> Brie
 
 fn assess(status: &Status) -> (Urgency, Option<String>) {
     let is_refused = status.marker.as_ref().is_some_and(|marker| marker.verdict.prune_refused == Some(true));
-    let mut conflicts = status.paths.preserved.iter().filter(|kept| kept.reason == PreserveReason::Conflict);
+    let mut conflicts = status.preserved().iter().filter(|kept| kept.reason == PreserveReason::Conflict);
     let urgency = match status.state {
         Condition::Failed | Condition::Withheld => Urgency::Failing,
+        _ if status.content_lost => Urgency::Failing,
         Condition::Converged => Urgency::Converged,
         _ if is_refused || !status.paths.failed.is_empty() => Urgency::Blocked,
         _ => match (conflicts.next(), conflicts.count()) {

@@ -26,7 +26,7 @@ const STATES: [Condition; 6] = [
 /// A gauge for each partition: its name, its meaning, and its value where that is known.
 type Gauge = (&'static str, &'static str, fn(&Status, Timestamp) -> Option<f64>);
 
-const GAUGES: [Gauge; 5] = [
+const GAUGES: [Gauge; 6] = [
     (
         "partition_unconverged_seconds",
         "Time since the partition was last converged, or 0 while it is.",
@@ -34,6 +34,7 @@ const GAUGES: [Gauge; 5] = [
             Some(status.unconverged_since.map_or(0.0, |since| now.duration_since(since).as_secs_f64().max(0.0)))
         },
     ),
+    ("partition_content_lost", "1 if content is gone from the store.", |status, _| Some(status.content_lost.into())),
     ("partition_nodes", "Nodes in the partition.", |status, _| Some(status.nodes as f64)),
     ("partition_preserved_nodes", "Nodes that the last run kept against upstream.", |status, _| {
         Some(status.marker.as_ref()?.verdict.preserved? as f64)

@@ -18,7 +18,7 @@ use super::conditions;
 use crate::{
     App, State, body,
     error::{ApiError, Result, blocking},
-    extract::{Path, Place, Query, Writer},
+    extract::{NoQuery, Path, Place, Query, Writer},
     limits::SMALL_NODE_BYTES,
 };
 
@@ -128,10 +128,14 @@ async fn answer(view: View, path: &str, asked: &HeaderMap) -> Result<Response> {
 )]
 pub async fn write(
     app: State,
+    _: NoQuery,
     Path(Place { name, path }): Path<Place>,
     Writer { author }: Writer,
     request: Request,
 ) -> Result<Response> {
+    if request.headers().contains_key(header::CONTENT_RANGE) {
+        return Err(ApiError::invalid("a node is written whole; send all of it, without `Content-Range`"));
+    }
     let (view, path) = (app.supervisor.view(&name)?, NodePath::new(&path).map_err(Error::from)?);
     let options = PutOptions { expect: expectation(&view, &path, request.headers())?, ..author.into() };
     let (size, limit) = (request.size_hint(), view.settings().map_or(0, |settings| settings.max_node_size));
@@ -162,20 +166,21 @@ pub async fn write(
 )]
 pub async fn delete(
     app: State,
+    _: NoQuery,
     Path(Place { name, path }): Path<Place>,
     Writer { author }: Writer,
     headers: HeaderMap,
 ) -> Result<Json<Written>> {
-    let (view, path) = (app.supervisor.view(&name)?, NodePath::new(&path).map_err(Error::from)?);
-    Ok(Json(app.supervisor.delete(&name, &path, author, expectation(&view, &path, &headers)?).await?))
+    let expect = expectation(&app.supervisor.view(&name)?, &path, &headers)?;
+    Ok(Json(app.supervisor.delete(&name, &path, author, expect).await?))
 }
 
-fn expectation(view: &View, path: &NodePath, headers: &HeaderMap) -> Result<Expect> {
+pub(super) fn expectation(view: &View, path: &str, headers: &HeaderMap) -> Result<Expect> {
     if !conditions::are_present(headers) {
         return Ok(Expect::Any);
     }
-    let found = view.get(path)?.map(|node| node.hash);
-    conditions::expectation(headers, found).ok_or_else(|| not_as_expected(path.clone(), found))
+    let (found, path) = (view.get(path)?.map(|node| node.hash), NodePath::new(path).map_err(Error::from)?);
+    conditions::expectation(headers, found).ok_or_else(|| not_as_expected(path, found))
 }
 
 fn not_as_expected(path: NodePath, found: Option<Hash>) -> ApiError {

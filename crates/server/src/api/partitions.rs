@@ -1,17 +1,18 @@
 //! How partitions stand, and what can be done to one. Nothing here names a source or changes a setting.
 
-use axum::Json;
+use axum::{Json, http::HeaderMap};
 use serde::{Deserialize, Serialize};
 use truemark::{
-    Condition, Hash, PartitionName, PushOptions, PushReport, Report, Resolution, Status, SyncOptions, Written,
-    command::Fault,
+    Condition, Expect, Hash, PartitionName, PushOptions, PushReport, Report, Resolution, Sides, Status, SyncOptions,
+    Written, command::Fault,
 };
 use utoipa::ToSchema;
 
+use super::nodes::expectation;
 use crate::{
     State,
     error::Result,
-    extract::{Options, Partition, Path, Place, Writer},
+    extract::{NoQuery, Options, Partition, Path, Place, Writer},
 };
 
 /// A partition's status, or why its log cannot be read.
@@ -24,7 +25,7 @@ pub enum Standing {
 
 /// The status of every partition, in name order.
 #[utoipa::path(get, path = "/v1/partitions", responses((status = OK, description = "The statuses.", body = [Standing])))]
-pub async fn list(app: State) -> Result<Json<Vec<Standing>>> {
+pub async fn list(app: State, _: NoQuery) -> Result<Json<Vec<Standing>>> {
     let standing = |(partition, status): (_, truemark::Result<Status>)| match status {
         Ok(status) => Standing::Known(status.into()),
         Err(error) => Standing::Unreadable { partition, state: Condition::Failed, error: error.into() },
@@ -37,7 +38,7 @@ pub async fn list(app: State) -> Result<Json<Vec<Standing>>> {
     get, path = "/v1/partitions/{name}", params(Partition),
     responses((status = OK, description = "The status.", body = Status)),
 )]
-pub async fn status(app: State, Path(Partition { name }): Path<Partition>) -> Result<Json<Status>> {
+pub async fn status(app: State, _: NoQuery, Path(Partition { name }): Path<Partition>) -> Result<Json<Status>> {
     Ok(Json(app.supervisor.status(&name).await?))
 }
 
@@ -93,6 +94,16 @@ pub async fn approve(
 #[serde(deny_unknown_fields)]
 pub struct ResolveRequest {
     how: Resolution,
+    /// Without it, the choice applies to whatever the two sides are by then.
+    seen: Option<Seen>,
+}
+
+/// The hashes of the two sides as the diff gave them, with null for no node. If either has changed, the answer is 412.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Seen {
+    local: Option<Hash>,
+    upstream: Option<Hash>,
 }
 
 /// Settles a conflict. A merge that is not clean changes nothing, and its error has the text with markers.
@@ -104,9 +115,13 @@ pub async fn resolve(
     app: State,
     Path(Place { name, path }): Path<Place>,
     Writer { author }: Writer,
-    Options(ResolveRequest { how }): Options<ResolveRequest>,
+    headers: HeaderMap,
+    Options(ResolveRequest { how, seen }): Options<ResolveRequest>,
 ) -> Result<Json<Written>> {
-    Ok(Json(app.supervisor.resolve(&name, &path, how, author).await?))
+    let local = expectation(&app.supervisor.view(&name)?, &path, &headers)?;
+    let exactly = |seen: Seen| Sides { local: Expect::exactly(seen.local), upstream: Expect::exactly(seen.upstream) };
+    let sides = seen.map_or(Sides { local, upstream: Expect::Any }, exactly);
+    Ok(Json(app.supervisor.resolve_if(&name, &path, sides, how, author).await?))
 }
 
 #[derive(Default, Deserialize, ToSchema)]

@@ -85,6 +85,7 @@ async fn act_on(app: &App, news: News) -> Result<Vec<PartitionName>> {
         if let Some(build) = news.build() {
             app.supervisor.queue_build(name, build.clone()).await?;
         }
+        app.supervisor.note_due(name).await?;
         app.triggers.pull(&app.supervisor, name);
         truemark::Result::Ok(())
     };

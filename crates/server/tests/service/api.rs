@@ -1,7 +1,7 @@
 //! Statuses, runs, audit, streams and metrics.
 
 use serde_json::{Value, json};
-use truemark::{Expect, Settings, source::SourceError};
+use truemark::{Expect, Hash, Settings, source::SourceError};
 use truemark_tests::{Fixture, Repo, ada};
 
 use crate::support::{ADA, DOCS, Server, TOKEN, column};
@@ -73,6 +73,12 @@ async fn errors_are_json_with_a_stable_code_and_no_route_changes_a_source() {
     server.send("POST", &format!("{DOCS}/sync"), &[], source).refused(400, "invalid_input");
     fixture.source.write("a", "2");
     server.post("sync?dry_run=true", json!({})).refused(400, "invalid_input");
+    server.post("sync", json!([false, false, true])).refused(400, "invalid_input");
+    for (method, route) in [("PUT", "/nodes/a"), ("DELETE", "/nodes/a"), ("GET", "/explain/a"), ("GET", "")] {
+        server.send(method, &format!("{DOCS}{route}?dry_run=true"), &[ADA], b"").refused(400, "invalid_input");
+    }
+    let part = [ADA, ("content-range", "bytes 5-5/10")];
+    server.send("PUT", &format!("{DOCS}/nodes/a"), &part, b"x").refused(400, "invalid_input");
     assert_eq!(fixture.seq(), seq);
 }
 
@@ -209,4 +215,36 @@ async fn a_host_mounts_the_routes_under_a_prefix_of_its_own() {
     assert_eq!(stream.after("data: ").unwrap(), r#"{"partition":"docs"}"#);
     fixture.shutdown().await;
     server.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_resolve_holds_only_for_the_versions_that_were_seen_and_ends_the_conflict_at_once() {
+    let fixture = Fixture::shipping(&[("a", "1")]).await;
+    let server = Server::of(&fixture).await;
+    fixture.edit("a", "mine").await;
+    fixture.source.write("a", "theirs");
+    fixture.run().await;
+    let resolve = |local: &str, upstream: &str| {
+        let seen = json!({ "local": Hash::of(local.as_bytes()), "upstream": Hash::of(upstream.as_bytes()) });
+        server.post("resolve/a", json!({ "how": "theirs", "seen": seen }))
+    };
+    resolve("older", "theirs").refused(412, "precondition_failed");
+    resolve("mine", "older").refused(412, "precondition_failed");
+    let stale = [ADA, ("if-match", &Hash::of(b"older").to_string())];
+    server
+        .send("POST", &format!("{DOCS}/resolve/a"), &stale, br#"{"how":"theirs"}"#)
+        .refused(412, "precondition_failed");
+    let urgency = || server.get("/v1/fleet").json(200)["partitions"][0]["urgency"].take();
+    assert_eq!((fixture.text("a"), urgency()), ("mine".into(), json!("blocked")));
+    resolve("mine", "theirs").json(200);
+    assert_eq!((fixture.text("a"), urgency()), ("theirs".into(), json!("diverged")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lost_content_shows_in_the_metrics_and_on_top_of_the_fleet() {
+    let mut fixture = Fixture::shipping(&[("a", "1")]).await;
+    fixture.while_stopped(|store| std::fs::remove_dir_all(store.join("packs")).unwrap()).await;
+    let server = Server::of(&fixture).await;
+    assert!(server.get("/metrics").text().contains(r#"truemark_partition_content_lost{partition="docs"} 1"#));
+    assert_eq!(server.get("/v1/fleet").json(200)["counts"]["failing"], 1);
 }

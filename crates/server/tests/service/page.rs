@@ -101,6 +101,10 @@ async fn a_person_syncs_approves_a_prune_and_resolves_a_conflict() {
     browser.choose("Merge");
     browser.sees("dialog [role=alert]", "<<<<<<<");
     browser.picture("conflict");
+    fixture.edit("guide.md", "Unseen\n").await;
+    browser.choose("Take upstream");
+    browser.sees("dialog [role=alert]", "has just changed");
+    browser.sees("dialog .added", "+Unseen");
     browser.choose("Take upstream");
     browser.sees("h1", "Converged");
     browser.choose("Timeline");

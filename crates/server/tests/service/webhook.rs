@@ -263,3 +263,38 @@ async fn builds_that_come_while_the_repository_is_away_wait_across_a_restart() {
     assert_eq!((preview.revision.as_ref(), hooked.fixture.seq()), (Some(&c2), 4));
     assert_eq!(hooked.fixture.run().await.revision, Some(c2));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_partition_that_was_added_without_a_sync_imports_nothing_before_its_first_green_build() {
+    let hooked = Hooked::new(Follow::Green).await;
+    let settings = hooked.fixture.docs().settings().unwrap().clone();
+    hooked.fixture.remove("docs", false).await.unwrap();
+    hooked.fixture.add_without_sync("docs", settings).await.unwrap();
+    let [c1, _] = ["1", "unbuilt"].map(|text| hooked.commit(text));
+    hooked.deliver("workflow_run", &hooked.green(&"f".repeat(40), 1)).await;
+    assert!(hooked.fixture.run().await.reason.unwrap().contains("no build of the branch has passed"));
+    assert!(hooked.fixture.files().is_empty());
+    hooked.deliver("workflow_run", &hooked.green(&c1, 2)).await;
+    assert_eq!(hooked.fixture.text("a"), "1");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn naming_a_workflow_lets_no_late_build_move_the_partition_back() {
+    let hooked = Hooked::new(Follow::Green).await;
+    let [c1, c2] = ["1", "2"].map(|text| hooked.commit(text));
+    hooked.deliver("workflow_run", &hooked.green(&c2, 2)).await;
+    hooked.fixture.change(SettingsChange { workflow: Some(Some("CI".into())), ..SettingsChange::default() }).await;
+    hooked.deliver("workflow_run", &hooked.green(&c1, 1)).await;
+    assert_eq!(hooked.fixture.text("a"), "2");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_delivery_that_no_run_covered_is_made_up_for_at_the_next_start() {
+    let mut hooked = Hooked::new(Follow::Push).await;
+    hooked.commit("1");
+    std::fs::rename(hooked.repo.join(".git"), hooked.repo.join("away")).unwrap();
+    hooked.deliver("push", &hooked.push()).await;
+    std::fs::rename(hooked.repo.join("away"), hooked.repo.join(".git")).unwrap();
+    hooked.fixture.restart_with(|builder| builder.background(true)).await;
+    eventually("the push lands", async || hooked.fixture.text("a") == "1").await;
+}

@@ -11,7 +11,7 @@ use super::{
     Partition,
     schedule::{Streak, next_run},
 };
-use crate::{Error, Report, Result, Supervisor, SyncOptions, engine::Engine, gc, run};
+use crate::{Error, Report, Result, Supervisor, SyncOptions, engine::Engine, gc, notes, run};
 
 /// A run gives its slot back after this long, so that sources which hang cannot take them all.
 const SLOT_LEASE: Duration = Duration::from_secs(10);
@@ -35,11 +35,21 @@ impl Reconciler {
         let reconciler = Self { engine: engine.clone(), tended: HashSet::new() };
         engine.reconciler.get_or_init(|| Self::start_in_arbiter(&engine.arbiter, |_| reconciler));
         let engine = engine.clone();
-        engine.runtime.clone().spawn_blocking(move || match engine.live_names() {
-            Ok(names) => names.iter().for_each(|name| engine.tend(name)),
-            Err(error) => tracing::debug!(%error, "the partitions could not be listed"),
+        engine.runtime.clone().spawn(async move {
+            match engine.blocking(tend_all).await {
+                Ok(due) => drop(Supervisor::internal(&engine).sync_each(due, SyncOptions::default()).count().await),
+                Err(error) => tracing::debug!(%error, "the partitions could not be listed"),
+            }
         });
     }
+}
+
+/// Looks at every partition's schedule, and returns those whose run was still due when the store was closed.
+fn tend_all(engine: &Arc<Engine>) -> Result<Vec<PartitionName>> {
+    let mut names = engine.live_names()?;
+    names.iter().for_each(|name| engine.tend(name));
+    names.retain(|name| notes::DUE.get(&engine.store, name).is_ok_and(|due| due.is_some()));
+    Ok(names)
 }
 
 impl Actor for Reconciler {

@@ -74,6 +74,11 @@ impl<'a> Transaction<'a> {
         note.set(&mut self.commit, self.store, self.name, value)
     }
 
+    /// A note, as this turn has left it so far.
+    pub fn noted<T: DeserializeOwned>(&self, note: &Note<T>) -> Result<Option<T>> {
+        Ok(self.commit.noted(self.store, self.name, note.0)?)
+    }
+
     fn propose(mut self, after: Head) -> Result<Proposal> {
         let state = &self.current.state;
         self.commit.append(Append { partition: self.name, after, records: &self.records, state }, self.store)?;

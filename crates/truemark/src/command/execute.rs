@@ -57,7 +57,9 @@ pub(super) fn execute(
             return view(supervisor, &name, at)?.list(&prefix).try_for_each(|node| out.put(Output::Node(node?)));
         }
         Command::Read { name, path, at } => return read(&view(supervisor, &name, at)?, &path, &mut out),
-        Command::Export { name, dir, at } => Output::Exported(view(supervisor, &name, at)?.export(&dir)?),
+        Command::Export { name, dir, umask, at } => {
+            Output::Exported(view(supervisor, &name, at)?.export_masked(dir.as_ref(), umask)?)
+        }
         Command::Put { name, path, options } => {
             Output::Written(put_blocking(&engine.live(&name)?, NodePath::new(&path)?, input, options)?)
         }

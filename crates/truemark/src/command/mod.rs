@@ -7,7 +7,7 @@ mod connection;
 mod execute;
 mod socket;
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use truemark_core::{Author, PartitionName, Resolution, Settings};
@@ -30,7 +30,7 @@ pub enum Command {
     Status { names: Vec<String> },
     List { name: String, prefix: String, at: Option<Point> },
     Read { name: String, path: String, at: Option<Point> },
-    Export { name: String, dir: PathBuf, at: Option<Point> },
+    Export { name: String, dir: OsString, umask: u32, at: Option<Point> },
     Put { name: String, path: String, options: PutOptions },
     Delete { name: String, path: String, author: Author },
     History { name: String, path: Option<String>, since: u64, follow: bool },

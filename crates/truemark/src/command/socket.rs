@@ -29,7 +29,7 @@ const FILE_NAME: &str = "socket";
 /// Commands and outputs are the library's own types, so both ends must be the same release.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const INPUT_FRAME_BYTES: usize = 256 << 10;
-/// How long a client may take over its command or the next piece of its input.
+/// How long a client may take over its command. Its input may come as slowly as it does without the socket.
 const STALL: Duration = Duration::from_secs(60);
 /// A failure to accept, such as too many open files, would otherwise repeat at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -98,6 +98,7 @@ fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
     let release: String = receive(&mut reader)?;
     let done = if release == RELEASE {
         let (command, database): (Command, Option<String>) = receive(&mut reader)?;
+        stream.set_read_timeout(None)?;
         let hung_up = watch_for_hang_up(stream, matches!(command, Command::History { follow: true, .. }))?;
         let is_bulk = matches!(command, Command::List { .. } | Command::History { follow: false, .. });
         let mut emit = |output| {
@@ -131,7 +132,6 @@ fn watch_for_hang_up(stream: &UnixStream, follows: bool) -> io::Result<impl Futu
         return Ok(futures::future::Either::Left(futures::future::pending()));
     }
     let mut watched = stream.try_clone()?;
-    watched.set_read_timeout(None)?;
     spawn_thread("truemark-follower", move || drop((watched.read(&mut [0]), gone))).map_err(io::Error::other)?;
     Ok(futures::future::Either::Right(has_gone))
 }

@@ -8,6 +8,7 @@ use std::{
     },
 };
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use truemark_core::{Content, Event, Gap, Settings, Upstream, Version};
 use truemark_sources::{Intake, Listing, Previous, SourceError, Wait};
@@ -42,6 +43,8 @@ pub(super) struct Basis {
     /// Whether some of the partition's content was lost when the fetch began.
     pub after_loss: bool,
     pub pinned: Option<String>,
+    /// The news of the source that this run is sure to cover.
+    pub asked_at: Option<Timestamp>,
     /// The listing is stale unless the store and the partition still have these.
     pub epoch: u64,
     pub listing_seq: u64,
@@ -75,7 +78,7 @@ pub(super) struct RunIntake<'a> {
 }
 
 impl<'a> RunIntake<'a> {
-    pub fn begin(run: &Run<'a>) -> Result<Self> {
+    pub fn begin(run: &Run<'a>, asked_at: Option<Timestamp>) -> Result<Self> {
         let (partition, store) = (run.partition, &*run.partition.engine.store);
         let epoch = store.check_packs()?;
         let current = partition.current();
@@ -99,6 +102,7 @@ impl<'a> RunIntake<'a> {
             afresh,
             after_loss: loss.is_any(),
             pinned: state.pinned.clone(),
+            asked_at,
             epoch,
             listing_seq: state.listing_seq,
             upstream: state.upstream.clone(),

@@ -168,6 +168,9 @@ impl Landing {
             transaction.note(&notes::CHECKED, Some(self.basis.epoch).filter(|epoch| *epoch > 0))?;
         }
         transaction.note(&notes::CONFIRMED, (is_feed(settings) || settings.retain.is_some()).then(Timestamp::now))?;
+        if transaction.noted(&notes::DUE)? == self.basis.asked_at {
+            transaction.note(&notes::DUE, None)?;
+        }
         transaction.note(&notes::WAIT, None)
     }
 }

@@ -16,9 +16,10 @@ mod source;
 
 use std::{sync::Arc, time::Instant};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use truemark_core::{Event, Failure, FailureKind, Follow, Hash, Outcome, Settings, Verdict};
-use truemark_sources::Fetch;
+use truemark_sources::{Fetch, SourceError};
 
 use self::intake::RunIntake;
 pub(crate) use self::{
@@ -27,7 +28,11 @@ pub(crate) use self::{
     shipment::{find_clash, gaps_of, undone_of},
     source::Connection,
 };
-use crate::{Activity, Error, Paths, Report, Result, Supervisor, actors::Partition, builds, gc, notes};
+use crate::{
+    Activity, Error, Paths, Report, Result, Supervisor,
+    actors::{Partition, Transaction},
+    builds, gc, notes,
+};
 
 /// A listing that goes stale this often in a row fails the run.
 const ATTEMPTS: usize = 6;
@@ -56,6 +61,13 @@ impl Supervisor {
     /// [`Supervisor::sync`] with options.
     pub async fn sync_with(&self, name: &str, options: SyncOptions) -> Result<Report> {
         self.find_live(name).await?.sync(options).await
+    }
+
+    /// Notes durably that the source has news. It starts no run, but unless one that begins later succeeds, the
+    /// reconciler makes up for that when the store is next opened.
+    pub async fn note_due(&self, name: &str) -> Result<()> {
+        let note = |transaction: &mut Transaction<'_>| transaction.note(&notes::DUE, Some(Timestamp::now()));
+        self.find_live(name).await?.transact(note).await
     }
 }
 
@@ -120,16 +132,21 @@ impl Run<'_> {
         let (partition, store) = (self.partition, &self.partition.engine.store);
         let follows_green = |settings: &Arc<Settings>| settings.follow == Follow::Green;
         let is_green = partition.current().state.settings.as_ref().is_some_and(follows_green);
+        let asked_at = notes::DUE.get(store, &partition.name)?;
         let just_built = if is_green { builds::place_waiting(partition, self.options.dry_run)? } else { None };
-        let intake = RunIntake::begin(self)?;
+        let intake = RunIntake::begin(self, asked_at)?;
         let basis = intake.basis();
+        let pinned = just_built.as_deref().filter(|_| self.options.dry_run).or(basis.pinned.as_deref());
+        if is_green && pinned.is_none() && self.creating.is_none() {
+            let reason = "no build of the branch has passed yet; wait for one, or follow pushes with `--follow push`";
+            return Err(SourceError::unavailable(reason).into());
+        }
         let connection = Connection::open(partition, &basis.settings)?;
         let fetch = Fetch {
             context: connection.context(),
             previous: basis.previous(),
             bypass_caches: basis.afresh,
-            pinned: (just_built.as_deref().filter(|_| self.options.dry_run).or(basis.pinned.as_deref()))
-                .filter(|_| follows_green(&basis.settings)),
+            pinned: pinned.filter(|_| follows_green(&basis.settings)),
             wait: notes::WAIT.get(store, &partition.name)?,
             intake: &intake,
         };
@@ -157,6 +174,7 @@ impl Run<'_> {
             _ => return Err(error),
         };
         if !self.options.dry_run && partition.current().state.settings.is_some() {
+            tracing::warn!(partition = %partition.name, reason = ?failure.reason, "the run failed");
             let failure = failure.clone();
             partition.transact_blocking(move |transaction| {
                 let state = transaction.state();
