@@ -84,15 +84,14 @@ impl Session<'_> {
         let is_following = matches!(command, Command::History { follow: true, .. });
 
         let indicator = Indicator::start();
-        let builder = self.global.builder().create(command.creates_store());
-        let connection =
-            Connection::open(builder.on_progress(indicator.on_progress()), || indicator.say("waiting for the store"))?;
+        let builder = self.global.builder().on_progress(indicator.on_progress());
+        let connection = Connection::open(builder, command.clone(), || indicator.say("waiting for the store"))?;
         indicator.say("working");
         if is_following {
             indicator.stop();
         }
         let mut stdout = Stdout::new(connection.holds_store());
-        let done = connection.execute(command.clone(), &mut input, &mut |output| {
+        let done = connection.execute(&mut input, &mut |output| {
             self.exit = self.exit.max(Exit::of_output(&output, *check));
             match (&output, &mut archive) {
                 (Output::Bytes(bytes), Some(archive)) => return archive.file.write_all(bytes),

@@ -4,8 +4,6 @@ use std::collections::HashSet;
 
 use truemark_core::{Content, Hash};
 
-use crate::error::{Error, Result};
-
 /// Bodies share a row up to this size. A larger one has its own rows, one for each piece.
 pub const BUNDLE_BYTES: usize = 1 << 20;
 const COMPRESSION_LEVEL: i32 = 1;
@@ -38,32 +36,30 @@ impl Bundle {
         contents_in(&self.listing).next().filter(|content| content.size > BUNDLE_BYTES as u64)
     }
 
-    /// The bytes of this row.
-    pub fn unpack(&self) -> Result<Vec<u8>> {
-        zstd::decode_all(self.bytes.as_slice()).map_err(|error| damaged(&error.to_string()))
+    /// Whether this is a later piece of a large body.
+    pub fn continues(&self) -> bool {
+        self.part > 0
     }
 
-    /// Hands each whole body to `take`, with the hash that it should have.
-    pub fn for_each<E: From<Error>>(&self, mut take: impl FnMut(Hash, &[u8]) -> Result<(), E>) -> Result<(), E> {
-        let joined = self.unpack()?;
-        let mut rest = joined.as_slice();
-        for Content { hash, size } in contents_in(&self.listing) {
-            take(hash, rest.split_off(..size as usize).ok_or_else(|| damaged("a body is cut short"))?)?;
-        }
-        Ok(())
+    /// The bytes of this row. A damaged one has none, so that its bodies fail their hashes like any other damage.
+    pub fn unpack(&self) -> Vec<u8> {
+        zstd::decode_all(self.bytes.as_slice()).unwrap_or_default()
+    }
+
+    /// Each whole body among the unpacked bytes, with the hash that it should have.
+    pub fn bodies_in<'a>(&'a self, mut joined: &'a [u8]) -> impl Iterator<Item = (Hash, &'a [u8])> {
+        contents_in(&self.listing)
+            .map(move |Content { hash, size }| (hash, joined.split_off(..size as usize).unwrap_or_default()))
     }
 
     /// The same with only the bodies in `kept`.
-    pub(crate) fn only(&self, kept: &HashSet<Hash>) -> Result<Self> {
-        let (mut contents, mut joined) = (Vec::new(), Vec::new());
-        self.for_each(|hash, bytes| {
-            if kept.contains(&hash) {
-                contents.push(Content { hash, size: bytes.len() as u64 });
-                joined.extend_from_slice(bytes);
-            }
-            Ok::<_, Error>(())
-        })?;
-        Ok(Self::new(&contents, &joined))
+    pub(crate) fn only(&self, kept: &HashSet<Hash>) -> Self {
+        let (all, mut contents, mut joined) = (self.unpack(), Vec::new(), Vec::new());
+        for (hash, bytes) in self.bodies_in(&all).filter(|(hash, _)| kept.contains(hash)) {
+            contents.push(Content { hash, size: bytes.len() as u64 });
+            joined.extend_from_slice(bytes);
+        }
+        Self::new(&contents, &joined)
     }
 }
 
@@ -71,8 +67,4 @@ pub(crate) fn contents_in(listing: &[u8]) -> impl Iterator<Item = Content> {
     listing.as_chunks::<ENTRY_BYTES>().0.iter().filter_map(|entry| {
         Some(Content { hash: Hash(*entry.first_chunk()?), size: u64::from_be_bytes(*entry.last_chunk()?) })
     })
-}
-
-fn damaged(cause: &str) -> Error {
-    Error::Unusable(format!("has damaged content: {cause}"))
 }

@@ -65,8 +65,18 @@ impl Session<'_> {
     /// It shuts no commit out. A later one either brings its own copy of a body or relies on `needed`.
     pub fn sweep(&self, name: &PartitionName, seq: u64, mut needed: HashSet<Hash>) -> Result<()> {
         // Newest first: a sweep at an earlier event may take an older copy for garbage.
+        self.retain(name, seq, |hash| needed.remove(hash))
+    }
+
+    /// Frees every copy of `damaged` that was written up to event `seq`.
+    pub fn discard(&self, name: &PartitionName, seq: u64, damaged: &HashSet<Hash>) -> Result<()> {
+        self.retain(name, seq, |hash| !damaged.contains(hash))
+    }
+
+    /// Asks `keeps` about each body that was written up to event `seq`, from the newest back.
+    fn retain(&self, name: &PartitionName, seq: u64, mut keeps: impl FnMut(&Hash) -> bool) -> Result<()> {
         for listing in self.listings(name)?.iter().rev().filter(|listing| listing.seq as u64 <= seq) {
-            let kept: HashSet<_> = listing.hashes.iter().copied().filter(|hash| needed.remove(hash)).collect();
+            let kept: HashSet<_> = listing.hashes.iter().copied().filter(&mut keeps).collect();
             if kept.len() < listing.hashes.len() {
                 self.thin(name, listing, &kept)?;
             }
@@ -84,7 +94,7 @@ impl Session<'_> {
         link.run(PATIENT, "BEGIN")?;
         let rewrite = || {
             for row in link.query(PATIENT, &format!("{BUNDLES} AND {ONE_BUNDLE} FOR UPDATE"), &key)? {
-                let thinned = bundle_in(&row)?.only(kept)?;
+                let thinned = bundle_in(&row)?.only(kept);
                 let values: [Parameter<'_>; 2] = [(&thinned.listing, Type::BYTEA), (&thinned.bytes, Type::BYTEA)];
                 let update = format!("UPDATE truemark_content SET listing = $4, bytes = $5 WHERE {ONE_BUNDLE}");
                 link.query(PATIENT, &update, &[&key[..], &values].concat())?;

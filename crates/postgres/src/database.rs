@@ -15,6 +15,8 @@ const SCHEMA: &str = include_str!("schema.sql");
 const SCHEMA_VERSION: i32 = 1;
 /// How many connections one replica uses at most, besides its beacon.
 const SESSIONS: usize = 8;
+/// How many of those may be turns. A turn can wait long for a replica that hangs, and reads must get by.
+const TURNS: usize = 6;
 
 /// The database that some replicas share.
 pub struct Database {
@@ -29,6 +31,7 @@ pub struct Database {
 struct Pool {
     idle: Vec<Link>,
     lent: usize,
+    lent_for_turns: usize,
     closed: bool,
 }
 
@@ -36,6 +39,7 @@ struct Pool {
 pub struct Session<'a> {
     pub(crate) database: &'a Database,
     link: Option<Link>,
+    is_turn: bool,
 }
 
 impl Database {
@@ -69,13 +73,19 @@ impl Database {
 
     /// Borrows a connection, and waits for one if all are in use.
     pub fn session(&self) -> Result<Session<'_>> {
+        self.lend(false)
+    }
+
+    pub(crate) fn lend(&self, is_turn: bool) -> Result<Session<'_>> {
         let mut pool = self.pool.lock();
-        if self.returned.wait_while_for(&mut pool, |pool| pool.lent == SESSIONS, PATIENT).timed_out() {
-            return Err(Error::Down(format!("all {SESSIONS} connections have been busy for a minute")));
+        let is_full = |pool: &mut Pool| pool.lent == SESSIONS || is_turn && pool.lent_for_turns == TURNS;
+        if self.returned.wait_while_for(&mut pool, is_full, PATIENT).timed_out() {
+            return Err(Error::Down("this replica's connections have been busy for a minute".into()));
         }
         pool.lent += 1;
+        pool.lent_for_turns += usize::from(is_turn);
         pool.idle.retain(Link::is_sound);
-        let mut session = Session { database: self, link: pool.idle.pop() };
+        let mut session = Session { database: self, link: pool.idle.pop(), is_turn };
         drop(pool);
         if session.link.is_none() {
             session.link = Some(self.connect(|_| {})?);
@@ -95,7 +105,11 @@ impl Database {
     }
 
     pub(crate) fn connect(&self, on_notice: impl Fn(&str) + Send + 'static) -> Result<Link> {
-        let link = Link::connect(&self.address.config, self.tls.clone(), on_notice)?;
+        // It let this replica in before, so a refusal now is an outage, during which reads go on.
+        let link = Link::connect(&self.address.config, self.tls.clone(), on_notice).map_err(|error| match error {
+            Error::Refused(why) => Error::Down(why),
+            error => error,
+        })?;
         if identify(&link)?.as_ref() != Some(&self.id) {
             return Err(Error::Unusable("was replaced by another since this replica started".into()));
         }
@@ -138,11 +152,12 @@ impl Drop for Session<'_> {
     fn drop(&mut self) {
         let mut pool = self.database.pool.lock();
         pool.lent -= 1;
+        pool.lent_for_turns -= usize::from(self.is_turn);
         match self.link.take() {
             Some(link) if link.is_sound() && !pool.closed => pool.idle.push(link),
             // Whatever broke this one has most likely broken the idle ones too.
             _ => pool.idle.clear(),
         }
-        self.database.returned.notify_one();
+        self.database.returned.notify_all();
     }
 }

@@ -31,7 +31,12 @@ impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         let Some(refusal) = error.as_db_error() else {
             let text = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
-            let is_outage = error.is_closed() || error.source().is_none_or(|cause| cause.is::<std::io::Error>());
+            let io_fault = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+            // That is how rustls reports a certificate that it does not trust.
+            if io_fault.is_some_and(|fault| fault.kind() == std::io::ErrorKind::InvalidData) && !error.is_closed() {
+                return Self::Refused(format!("{text}; check the host's name, or name its authority in `sslrootcert`"));
+            }
+            let is_outage = error.is_closed() || error.source().is_none() || io_fault.is_some();
             return if is_outage { Self::Down(text) } else { Self::Refused(text) };
         };
         let (code, message) = (refusal.code(), refusal.message().to_owned());

@@ -53,7 +53,7 @@ impl Database {
     }
 
     fn begin(&self, lock: i64) -> Result<Turn<'_>> {
-        let (session, id) = (self.session()?, fastrand::i64(0..1 << 62));
+        let (session, id) = (self.lend(true)?, fastrand::i64(0..1 << 62));
         let turn = Turn { session, lock, id, bundles: 0, witness: None, is_open: true };
         turn.link().run(BRIEF, "BEGIN")?;
         turn.link().query(PATIENT, "SELECT pg_advisory_xact_lock($1)::text", &[(&lock, Type::INT8)])?;

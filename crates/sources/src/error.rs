@@ -12,12 +12,14 @@ pub struct SourceError {
     pub message: String,
     /// The revision that was being read, if it is known.
     pub revision: Option<String>,
+    /// A piece of the source's content that the message shows. It stays out of the log, which nothing can purge.
+    pub excerpt: Option<String>,
 }
 
 impl SourceError {
     /// An error of the given kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), revision: None }
+        Self { kind, message: message.into(), revision: None, excerpt: None }
     }
 
     /// The folder, repository, ref or subdirectory is not there.
@@ -45,6 +47,11 @@ impl SourceError {
         let next_step =
             similar.map_or("check `--subdir`".into(), |similar| format!("did you mean `--subdir {similar}`?"));
         Self::missing(format!("the source has no folder `{subdir}`; {next_step}"))
+    }
+
+    /// The message without its excerpt.
+    pub fn lasting_message(&self) -> String {
+        self.excerpt.as_ref().map_or_else(|| self.message.clone(), |excerpt| self.message.replace(excerpt, "…"))
     }
 
     /// Names the revision that was being read.

@@ -53,6 +53,7 @@ impl Supervisor {
 
 pub(crate) fn adopt(partition: &Arc<Partition>, lines: impl Read, system_authors: &[String]) -> Result<Adopted> {
     let (store, current) = (&*partition.engine.store, partition.current());
+    let _no_gc = partition.engine.maintenance.read();
     let (epoch, limit) = (store.epoch(), current.settings(&partition.name)?.max_node_size);
     check_vacant(&partition.name, &current.state)?;
     let is_system = |name: &str| match system_authors {

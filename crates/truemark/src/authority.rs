@@ -64,14 +64,8 @@ pub(crate) trait Authority: Send + Sync {
         decide()?.apply(partition)
     }
 
-    /// Commits whole logs where there are none. `is_whole` is whether the store has all of their content.
-    fn load(
-        &self,
-        engine: &Arc<Engine>,
-        _logs: &BTreeMap<PartitionName, Vec<Sealed>>,
-        commit: Commit,
-        _is_whole: bool,
-    ) -> Result<()> {
+    /// Commits whole logs where there are none.
+    fn load(&self, engine: &Arc<Engine>, _logs: &BTreeMap<PartitionName, Vec<Sealed>>, commit: Commit) -> Result<()> {
         Ok(engine.store.commit(commit)?)
     }
 
@@ -90,8 +84,8 @@ pub(crate) trait Authority: Send + Sync {
         crate::gc::collect_store(engine)
     }
 
-    /// Content that the partition needs and the database lacks.
-    fn lacks(&self, _engine: &Engine, _name: &PartitionName) -> Result<Vec<Hash>> {
+    /// Content that the partition needs and the database lacks, or has only in a damaged copy.
+    fn lacks(&self, _engine: &Arc<Engine>, _name: &PartitionName) -> Result<Vec<Hash>> {
         Ok(Vec::new())
     }
 
@@ -113,16 +107,29 @@ struct Embedded;
 
 impl Authority for Embedded {}
 
+/// A replica's cache without its database, which may hold the last copy. Only a backup opens one.
+struct Detached;
+
+impl Authority for Detached {
+    fn status(&self) -> Option<ReplicaStatus> {
+        let stale = Staleness { since: Timestamp::now(), reason: "it was opened without its database".into() };
+        Some(ReplicaStatus { name: String::new(), database: String::new(), stale: Some(stale) })
+    }
+}
+
 /// The authority that `config` asks for, if `store` may be used with it.
 pub(crate) fn open(config: &Builder, store: &Store) -> Result<Box<dyn Authority>> {
     if let Some(database) = &config.database {
         return database.connect(config, store);
     }
-    if store.is_cache()? {
-        let dir = store.dir().display();
-        return Err(Error::WrongStore(format!("the store at `{dir}` is a replica's cache; give it `--postgres`")));
+    match store.is_cache()? {
+        false => Ok(Box::new(Embedded)),
+        true if config.only_backs_up => Ok(Box::new(Detached)),
+        true => {
+            let dir = store.dir().display();
+            Err(Error::WrongStore(format!("the store at `{dir}` is a replica's cache; give it `--postgres`")))
+        }
     }
-    Ok(Box::new(Embedded))
 }
 
 impl Supervisor {

@@ -92,7 +92,7 @@ fn unwritable(error: io::Error) -> Error {
     Error::io("write the backup", error)
 }
 
-pub(crate) fn backup(engine: &Engine, mut writer: impl Write) -> Result<Archived> {
+pub(crate) fn backup(engine: &Arc<Engine>, mut writer: impl Write) -> Result<Archived> {
     let (store, _no_gc) = (&*engine.store, engine.maintenance.read());
     writeln!(writer, "{MAGIC}{VERSION}").map_err(unwritable)?;
     let mut encoder = zstd::Encoder::new(writer, COMPRESSION_LEVEL).map_err(unwritable)?;
@@ -104,7 +104,11 @@ pub(crate) fn backup(engine: &Engine, mut writer: impl Write) -> Result<Archived
         let needs = mentions.needs(store, &name, mentions.state.kept_from)?;
         let optional: HashSet<_> = needs.optional.iter().collect();
         for hash in store.in_disk_order(needs.hashes().filter(|hash| written.insert(*hash))) {
-            let is_whole = sink.put_content(store, hash)?;
+            let mut is_whole = sink.put_content(store, hash)?;
+            if !is_whole && !optional.contains(&hash) {
+                // A replica gets what the read found damaged back from its database.
+                is_whole = engine.authority.catch_up(engine, Some(&name)).is_ok() && sink.put_content(store, hash)?;
+            }
             archived.contents += u64::from(is_whole);
             archived.missing += u64::from(!is_whole && !optional.contains(&hash));
         }
@@ -162,8 +166,11 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) fn load(engine: &Arc<Engine>, reader: impl Read) -> Result<Archived> {
-    let store = &*engine.store;
-    let not_empty = || Error::invalid("the store has partitions already; load into a new one, with `--store`");
+    let (store, _no_gc) = (&*engine.store, engine.maintenance.read());
+    let not_empty = || match engine.authority.replica_name() {
+        Some(_) => Error::invalid("the database has partitions already; load into an empty one, with `--postgres`"),
+        None => Error::invalid("the store has partitions already; load into a new one, with `--store`"),
+    };
     if !store.partitions()?.is_empty() {
         return Err(not_empty());
     }
@@ -177,7 +184,7 @@ pub(crate) fn load(engine: &Arc<Engine>, reader: impl Read) -> Result<Archived> 
         // The archive may lack content that was lost, so the first run looks before it skips.
         notes::CHECKED.set(&mut commit, store, name, (archived.missing > 0).then_some(u64::MAX))?;
     }
-    let loaded = engine.authority.load(engine, &logs, commit, archived.missing == 0);
+    let loaded = engine.authority.load(engine, &logs, commit);
     loaded.map_err(|error| if error.is_stale() { not_empty() } else { error })?;
     for name in logs.keys() {
         engine.any(name)?.rebuild()?;

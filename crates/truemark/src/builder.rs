@@ -30,11 +30,11 @@ pub struct Builder {
     pub(crate) veto: Option<Arc<Veto>>,
     pub(crate) on_progress: Option<Arc<OnProgress>>,
     pub(crate) database: Option<Arc<dyn Connector>>,
-    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     pub(crate) replica_name: Option<String>,
     /// A replica that ends with its command has no need to listen to the others.
     #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     pub(crate) for_one_command: bool,
+    pub(crate) only_backs_up: bool,
 }
 
 /// One of upstream's nodes, before it lands.
@@ -80,6 +80,7 @@ impl Builder {
             database: None,
             replica_name: None,
             for_one_command: false,
+            only_backs_up: false,
         }
     }
 

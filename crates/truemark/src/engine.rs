@@ -57,7 +57,7 @@ pub(crate) struct Engine {
     pub reconciler: OnceLock<Addr<Reconciler>>,
     /// Bounds the runs that are started for many partitions at once.
     pub run_slots: Arc<Semaphore>,
-    /// Keeps `gc` from freeing what a backup or `verify` is about to read.
+    /// Keeps `gc` from freeing what a backup or `verify` is about to read, or what `adopt` or `load` has yet to commit.
     pub maintenance: RwLock<()>,
     pub activity: broadcast::Sender<Activity>,
     pub tallies: Mutex<Tallies>,

@@ -99,6 +99,9 @@ async fn what_was_freed_or_lost_is_not_made_up() {
     let mut store = with_history().await;
     store.gc(Some(Duration::ZERO)).await.unwrap();
     store.while_stopped(|dir| flip_a_byte_of("theirs", dir)).await;
+    if let Some(database) = &store.database {
+        database.sql("DELETE FROM truemark_content");
+    }
     let (archived, archive) = archive_of(&store).await;
     assert_eq!(archived.missing, 1);
 

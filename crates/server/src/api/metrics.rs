@@ -10,7 +10,7 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
-use truemark::{Condition, Error, PartitionName, Status, Tally};
+use truemark::{Condition, Error, PartitionName, ReplicaStatus, Status, Tally};
 
 use crate::{State, error::Result};
 
@@ -55,6 +55,7 @@ pub async fn metrics(app: State) -> Result<impl IntoResponse> {
     registry.register_collector(Box::new(Scrape {
         tallies: app.supervisor.tallies(),
         statuses,
+        replica: app.supervisor.replica(),
         now: Timestamp::now(),
     }));
     text::encode(&mut output, &registry).map_err(|error| Error::Crashed(error.to_string()))?;
@@ -65,11 +66,17 @@ pub async fn metrics(app: State) -> Result<impl IntoResponse> {
 struct Scrape {
     tallies: [Tally; 3],
     statuses: Vec<(PartitionName, truemark::Result<Status>)>,
+    replica: Option<ReplicaStatus>,
     now: Timestamp,
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        if let Some(replica) = &self.replica {
+            let meaning = "1 while this replica may be behind its database.";
+            let mut stale = encoder.encode_descriptor("replica_stale", meaning, None, MetricType::Gauge)?;
+            stale.encode_gauge(&i64::from(replica.stale.is_some()))?;
+        }
         self.encode_runs(&mut encoder)?;
         self.encode_partitions(&mut encoder)
     }

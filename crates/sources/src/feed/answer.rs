@@ -35,10 +35,11 @@ impl<'a> Answer<'a> {
         secret: &'a Secret,
     ) -> Result<Self, SourceError> {
         let not_json = |cause: &dyn Display, text: &str| {
-            SourceError::invalid(format!(
-                "the answer to {request} is not JSON ({cause}): it is {}; check the source's URL and `--profile`",
-                secret.quote(text)
-            ))
+            let excerpt = secret.quote(text);
+            let message = format!(
+                "the answer to {request} is not JSON ({cause}): it is {excerpt}; check the source's URL and `--profile`"
+            );
+            SourceError { excerpt: Some(excerpt), ..SourceError::invalid(message) }
         };
         let text =
             String::from_utf8(body).map_err(|error| not_json(&error, &String::from_utf8_lossy(error.as_bytes())))?;
@@ -56,15 +57,14 @@ impl<'a> Answer<'a> {
         found: Option<&str>,
         whole: Json<'_>,
     ) -> SourceError {
-        let arrived = match found {
-            Some(found) => format!("it is {}", self.secret.quote(found)),
-            None => format!("it is missing from {}", self.secret.quote(whole.as_served())),
-        };
-        SourceError::invalid(format!(
-            "the answer to {} does not fit the profile: `{key}` expects {expected} at `{place}`, but {arrived}; \
-             check `--profile`",
+        let excerpt = self.secret.quote(found.unwrap_or(whole.as_served()));
+        let missing = if found.is_some() { "" } else { "missing from " };
+        let message = format!(
+            "the answer to {} does not fit the profile: `{key}` expects {expected} at `{place}`, but it is \
+             {missing}{excerpt}; check `--profile`",
             self.request
-        ))
+        );
+        SourceError { excerpt: Some(excerpt), ..SourceError::invalid(message) }
     }
 
     /// What `convert` makes of the value at `pointer` in the body.

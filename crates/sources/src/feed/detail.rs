@@ -100,7 +100,7 @@ impl Details {
                 paused()
             }
             Setback::Passing(what) | Setback::Conflict(what) | Setback::Missing(what) => what,
-            Setback::Final(error) => error.message,
+            Setback::Final(error) => error.lasting_message(),
         })?;
         let record = || {
             reader.check_generation(&answer, generation)?;
@@ -111,7 +111,7 @@ impl Details {
         };
         record().map_err(|halt| match halt {
             Halt::Moved(what) => what,
-            Halt::Failed(error) => error.message,
+            Halt::Failed(error) => error.lasting_message(),
         })
     }
 }

@@ -34,7 +34,12 @@ impl Reconciler {
     pub fn launch(engine: &Arc<Engine>) {
         let reconciler = Self { engine: engine.clone(), tended: HashSet::new() };
         engine.reconciler.get_or_init(|| Self::start_in_arbiter(&engine.arbiter, |_| reconciler));
-        let engine = engine.clone();
+        Self::resume(engine);
+    }
+
+    /// Takes up what is due, at the start and after an outage, if there is a reconciler.
+    pub fn resume(engine: &Arc<Engine>) {
+        let Some(engine) = engine.reconciler.get().map(|_| engine.clone()) else { return };
         engine.runtime.clone().spawn(async move {
             match engine.blocking(tend_all).await {
                 Ok(due) => drop(Supervisor::internal(&engine).sync_each(due, SyncOptions::default()).count().await),
@@ -44,7 +49,7 @@ impl Reconciler {
     }
 }
 
-/// Looks at every partition's schedule, and returns those whose run was still due when the store was closed.
+/// Looks at every partition's schedule, and returns those whose news no run has covered.
 fn tend_all(engine: &Arc<Engine>) -> Result<Vec<PartitionName>> {
     let mut names = engine.live_names()?;
     names.iter().for_each(|name| engine.tend(name));

@@ -112,11 +112,12 @@ impl Supervisor {
     }
 
     async fn fetch_lost(&self, name: &PartitionName) -> Result<Option<Box<Report>>> {
-        let Ok(partition) = self.engine.live(name) else { return Ok(None) };
+        let Ok(partition) = self.engine.logged(name) else { return Ok(None) };
         let checked = partition.clone();
         let is_lost = self.engine.blocking(move |engine| {
             engine.authority.mend(engine, &checked.name)?;
-            content_is_lost(&checked, &checked.current().state)
+            let state = &checked.current().state;
+            Ok(state.settings.is_some() && content_is_lost(&checked, state)?)
         });
         match is_lost.await? && partition.owner_elsewhere().is_none() {
             true => Ok(Some(Box::new(partition.sync(SyncOptions::default()).await?))),
@@ -136,7 +137,7 @@ fn rebuild_derived(engine: &Arc<Engine>, names: &[PartitionName]) -> Result<()> 
     Ok(())
 }
 
-fn verify_all(engine: &Engine, names: &[PartitionName], noted: Option<Hash>) -> Result<Vec<Verification>> {
+fn verify_all(engine: &Arc<Engine>, names: &[PartitionName], noted: Option<Hash>) -> Result<Vec<Verification>> {
     let (store, _no_gc) = (&*engine.store, engine.maintenance.read());
     store.check_packs()?;
     store.forget_cached();
@@ -150,7 +151,7 @@ fn verify_all(engine: &Engine, names: &[PartitionName], noted: Option<Hash>) -> 
         }
         if verification.problems.is_empty() {
             verification.problems.extend(engine.authority.lacks(engine, &verification.partition)?.iter().map(|hash| {
-                let message = format!("content {hash:.12} is here, but the database lacks it");
+                let message = format!("content {hash:.12} is here, but the database lacks it or has it damaged");
                 Problem { kind: ProblemKind::DamagedContent, seq: None, path: None, message }
             }));
         }

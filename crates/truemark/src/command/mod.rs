@@ -51,8 +51,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether the command may make the store.
-    pub fn creates_store(&self) -> bool {
+    fn creates_store(&self) -> bool {
         matches!(self, Self::Add { .. } | Self::Load)
     }
 

@@ -97,7 +97,7 @@ fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
     let (mut reader, mut writer) = (BufReader::new(stream), BufWriter::with_capacity(64 << 10, stream));
     let release: String = receive(&mut reader)?;
     let done = if release == RELEASE {
-        let (command, database): (Command, Option<String>) = receive(&mut reader)?;
+        let (command, addressee): (Command, Addressee) = receive(&mut reader)?;
         stream.set_read_timeout(None)?;
         let hung_up = watch_for_hang_up(stream, matches!(command, Command::History { follow: true, .. }))?;
         let is_bulk = matches!(command, Command::List { .. } | Command::History { follow: false, .. });
@@ -105,7 +105,7 @@ fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
             send(&mut writer, &Answer::Output(output)).and_then(|()| if is_bulk { Ok(()) } else { writer.flush() })
         };
         let mut input = Input { reader, frame: io::Cursor::default(), ended: !command.takes_input() };
-        check_database(supervisor, database).and_then(|()| execute(supervisor, command, &mut input, &mut emit, hung_up))
+        addressee.check(supervisor).and_then(|()| execute(supervisor, command, &mut input, &mut emit, hung_up))
     } else {
         Err(Error::invalid(format!(
             "the store is held by Truemark {RELEASE}, and this is {release:.20}; use the same release"
@@ -115,14 +115,31 @@ fn serve(supervisor: &Supervisor, stream: &UnixStream) -> io::Result<()> {
     writer.flush()
 }
 
-/// A command that names a database must not land in any other place.
-fn check_database(supervisor: &Supervisor, wanted: Option<String>) -> Result<()> {
-    let followed = supervisor.replica().map(|replica| replica.database);
-    let Some(wanted) = wanted.filter(|wanted| Some(wanted) != followed.as_ref()) else { return Ok(()) };
-    Err(Error::WrongStore(format!(
-        "the process that holds the store follows {}, and not {wanted}; leave out `--postgres`, or give another `--store`",
-        followed.as_deref().unwrap_or("no database")
-    )))
+/// The database and the replica that a command names. It must not land in any other place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Addressee {
+    pub database: Option<String>,
+    pub replica: Option<String>,
+}
+
+impl Addressee {
+    fn check(self, supervisor: &Supervisor) -> Result<()> {
+        let (database, name) = supervisor.replica().map(|replica| (replica.database, replica.name)).unzip();
+        let refuse = |found: String, wanted: &str, option: &str| {
+            Err(Error::WrongStore(format!(
+                "the process that holds the store {found}, and not {wanted}; leave out `{option}`, or give another `--store`"
+            )))
+        };
+        if let Some(wanted) = self.database.filter(|wanted| Some(wanted) != database.as_ref()) {
+            return refuse(format!("follows {}", database.as_deref().unwrap_or("no database")), &wanted, "--postgres");
+        }
+        match (name, self.replica.as_deref().map(str::trim)) {
+            (Some(name), Some(wanted)) if !wanted.is_empty() && name != wanted => {
+                refuse(format!("is the replica {name}"), wanted, "--replica")
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A follower says nothing more, so a read returns only when it has gone.
@@ -156,12 +173,12 @@ impl<R: Read> Read for Input<R> {
 
 pub(super) fn request(
     stream: &UnixStream,
-    (command, database): (&Command, Option<String>),
+    (command, addressee): (&Command, Addressee),
     input: &mut dyn Read,
     emit: Emit<'_>,
 ) -> Result<(), Fault> {
     let mut writer = stream;
-    let mut sent = send(&mut writer, &RELEASE).and_then(|()| send(&mut writer, &(command, database)));
+    let mut sent = send(&mut writer, &RELEASE).and_then(|()| send(&mut writer, &(command, addressee)));
     let mut frame = vec![0; INPUT_FRAME_BYTES];
     // If sending fails, the supervisor has refused early or has gone. Its answer tells which.
     while command.takes_input() && sent.is_ok() {

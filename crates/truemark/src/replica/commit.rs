@@ -6,7 +6,7 @@ use truemark_core::{PartitionName, State};
 use truemark_postgres::{Tip, Turn};
 use truemark_store::{Commit, Head, Sealed, Store, StoreError};
 
-use super::{Replica, delta::new_content, follow::pull, shared::Shared, transfer::upload};
+use super::{Replica, delta::new_content, follow::pull, shared::Shared, upload::upload};
 use crate::{
     Result,
     actors::{Partition, Proposal},
@@ -26,7 +26,7 @@ impl Replica {
 
         let mut proposal = decide()?;
         let (settings, head) = (proposal.outcome.state.settings.as_deref(), proposal.outcome.head);
-        let noted = old_notes.after(&proposal.commit, store, name)?;
+        let noted = Shared::after(&proposal.commit, store, name)?;
         let shared = noted.with_owner(before.state.settings.as_deref(), settings, &self.name);
         if proposal.records.is_empty() && (from.is_none() || shared == old_notes) {
             drop(turn);
@@ -49,14 +49,12 @@ impl Replica {
         engine: &Arc<Engine>,
         logs: &BTreeMap<PartitionName, Vec<Sealed>>,
         commit: Commit,
-        is_whole: bool,
     ) -> Result<()> {
         let (store, mut turn) = (&*engine.store, self.database.first_turn()?);
         for (name, records) in logs {
             let mut state = State::default();
             records.iter().for_each(|sealed| state.apply(&sealed.record.event, sealed.record.at));
-            let shared = Shared { had_gaps: !is_whole, ..Shared::default() };
-            let shared = shared.with_owner(None, state.settings.as_deref(), &self.name);
+            let shared = Shared::default().with_owner(None, state.settings.as_deref(), &self.name);
             let head = records.last().map_or_else(|| Head::genesis(name), Sealed::head);
             Change { name, from: None, before: &State::default(), records }.write(&mut turn, store, head, &shared)?;
         }

@@ -12,12 +12,13 @@ use truemark_core::{Event, PartitionName, State};
 use truemark_postgres::{Session, Tip};
 use truemark_store::{Append, Commit, Head, Sealed};
 
-use super::{Replica, shared::Shared, transfer::download};
+use super::{Replica, download::download, shared::Shared};
 use crate::{
     Error, Result, Staleness,
-    actors::{Current, Partition, Proposal},
+    actors::{Current, Partition, Proposal, Reconciler},
     engine::Engine,
     notes,
+    run::Loss,
 };
 
 /// How often a replica that hears nothing makes sure that there is nothing to hear.
@@ -31,6 +32,8 @@ const ATTEMPTS: usize = 4;
 
 pub(super) struct Outage {
     pub staleness: Staleness,
+    /// Otherwise the database answers, and some partition in it cannot be followed.
+    is_down: bool,
     is_slow: bool,
 }
 
@@ -66,18 +69,20 @@ impl Replica {
             tracing::warn!(%error, "this replica may be stale");
             Timestamp::now()
         });
-        let is_slow = is_slow && matches!(error, Error::DatabaseDown(_));
-        *outage = Some(Outage { staleness: Staleness { since, reason: error.to_string() }, is_slow });
+        let (staleness, is_down) =
+            (Staleness { since, reason: error.to_string() }, matches!(error, Error::DatabaseDown(_)));
+        *outage = Some(Outage { staleness, is_down, is_slow: is_slow && is_down });
     }
 
     pub(super) fn refresh_unless_down(&self, engine: &Arc<Engine>, name: Option<&PartitionName>) -> Result<()> {
-        let (started, outage) = (Instant::now(), self.outage.lock().as_ref().map(|outage| outage.is_slow));
-        let refreshed = match (name, outage) {
-            (_, Some(true)) => return Ok(()),
-            (Some(name), None) => self.refresh(engine, name),
-            // Only a look at everything ends an outage.
-            _ => self.refresh_all(engine),
-        };
+        let (is_down, is_slow) = self.outage.lock().as_ref().map_or((false, false), |it| (it.is_down, it.is_slow));
+        if is_slow {
+            return Ok(());
+        }
+        let started = Instant::now();
+        // Only a look at everything ends an outage.
+        let all = if is_down || name.is_none() { self.refresh_what_can_be(engine) } else { Ok(()) };
+        let refreshed = all.and_then(|()| name.map_or(Ok(()), |name| self.refresh(engine, name)));
         match refreshed {
             Err(error @ Error::DatabaseDown(_)) => self.note_outage(&error, started.elapsed() > SLOW_FAILURE),
             refreshed => refreshed?,
@@ -91,12 +96,22 @@ impl Replica {
         self.refill(engine).map(drop)
     }
 
-    pub(super) fn refresh_all(&self, engine: &Arc<Engine>) -> Result<()> {
+    /// A partition that cannot be followed makes the replica stale, and fails only the requests that name it.
+    pub(super) fn refresh_what_can_be(&self, engine: &Arc<Engine>) -> Result<()> {
+        match self.refresh_all(engine) {
+            Err(error @ (Error::Database(_) | Error::WrongStore(_))) => self.note_outage(&error, false),
+            refreshed => refreshed?,
+        }
+        Ok(())
+    }
+
+    fn refresh_all(&self, engine: &Arc<Engine>) -> Result<()> {
         let sweeps = self.advance_all(engine)?;
         self.tidy(engine, sweeps);
         self.refill(engine)?;
         if self.outage.lock().take().is_some() {
             tracing::info!("this replica has caught up");
+            Reconciler::resume(engine);
         }
         Ok(())
     }
@@ -125,7 +140,7 @@ impl Replica {
         let stored = store.head(name)?;
         let shown = engine.if_loaded(name).map_or(stored, |partition| partition.current().head);
         let is_current = match tip {
-            Some(tip) => tip.head == shown.hash && shared.after(&Commit::default(), store, name)? == shared,
+            Some(tip) => tip.head == shown.hash && Shared::after(&Commit::default(), store, name)? == shared,
             None => shown.seq == 0,
         };
         if !is_current {
@@ -163,14 +178,17 @@ fn try_pull(partition: &Partition, session: &Session<'_>) -> Result<Option<Tip>>
         outcome.state.apply(&sealed.record.event, sealed.record.at);
         outcome.head = sealed.head();
     }
+    let mut may_lack_content = !records.is_empty() && before.head.seq == 0;
     if !records.is_empty() {
-        download(store, session.content_after(name, before.head.seq)?, |_| true)?;
+        may_lack_content |= !download(store, session.content_after(name, before.head.seq)?, |_| true)?.is_empty();
     }
     if records.iter().any(|sealed| matches!(sealed.record.event, Event::Purged(_) | Event::Removed {})) {
         store.clear_cache(name)?;
     }
-    if shared.had_gaps && before.head.seq == 0 {
+    // What the database has lost must end the licence to skip here too.
+    if may_lack_content && Loss::assess(store, &outcome.state)?.is_any() {
         notes::CHECKED.set(&mut commit, store, name, Some(u64::MAX))?;
+        partition.health.lock().whole_at = None;
     }
     shared.write(&mut commit, store, name)?;
     commit.append(Append { partition: name, after: before.head, records: &records, state: &outcome.state }, store)?;
@@ -193,7 +211,8 @@ fn records_after(partition: &Partition, session: &Session<'_>, mut head: Head, t
     for bytes in events {
         let sealed = head.unseal(&partition.name, bytes).map_err(|broken| {
             Error::Database(format!(
-                "in the database, {broken}; if it was restored from a backup, give this replica a new store"
+                "in the database, {broken}; if it was restored, save this store with `truemark backup` and give the \
+                 replica a new one"
             ))
         })?;
         head = sealed.head();
@@ -205,7 +224,7 @@ fn records_after(partition: &Partition, session: &Session<'_>, mut head: Head, t
 fn diverged(partition: &Partition) -> Error {
     Error::WrongStore(format!(
         "the store at `{}` has a history of `{}` that the database does not, so one was restored or altered; the store \
-         was left as it is, and a new one follows the database",
+         was left as it is: save it with `truemark backup`, and give this replica a new one",
         partition.engine.store.dir().display(),
         partition.name
     ))

@@ -3,18 +3,19 @@
 //! - `open` checks that the store and the database belong together.
 //! - `follow` takes in what others committed, on request and when notified.
 //! - `commit` puts a turn's events in the database first, with the content that `delta` finds new in them.
-//! - `transfer` moves content, and `shared` is what replicas share beside a log.
+//! - `upload` and `download` move content, and `shared` is what replicas share beside a log.
 //! - `upkeep` frees and restores content on both sides.
 //!
 //! Locks are taken in this order: `tidying`, `refilling`, a partition's, a connection, and then the database's own.
 
 mod commit;
 mod delta;
+mod download;
 mod follow;
 mod open;
 mod shared;
-mod transfer;
 mod upkeep;
+mod upload;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -105,11 +106,11 @@ impl Authority for Arc<Replica> {
 
     fn start(&self, engine: &Arc<Engine>) -> Result<()> {
         if engine.config.for_one_command {
-            return self.refresh_all(engine);
+            return self.refresh_what_can_be(engine);
         }
         // It listens first, so that nothing falls between this look and the news that follows.
         self.beacon(engine)?.news(Duration::ZERO);
-        self.refresh_all(engine)?;
+        self.refresh_what_can_be(engine)?;
         let (replica, engine) = (self.clone(), engine.clone());
         spawn_thread("truemark-replica", move || replica.follow(&engine))
     }
@@ -130,14 +131,8 @@ impl Authority for Arc<Replica> {
         self.take_turn(partition, decide)
     }
 
-    fn load(
-        &self,
-        engine: &Arc<Engine>,
-        logs: &BTreeMap<PartitionName, Vec<Sealed>>,
-        commit: Commit,
-        is_whole: bool,
-    ) -> Result<()> {
-        self.load_logs(engine, logs, commit, is_whole)
+    fn load(&self, engine: &Arc<Engine>, logs: &BTreeMap<PartitionName, Vec<Sealed>>, commit: Commit) -> Result<()> {
+        self.load_logs(engine, logs, commit)
     }
 
     fn reserve_source(&self, partition: &Arc<Partition>) -> Result<Box<dyn Send>> {
@@ -166,9 +161,13 @@ impl Authority for Arc<Replica> {
         self.collect_everywhere(engine)
     }
 
-    fn lacks(&self, engine: &Engine, name: &PartitionName) -> Result<Vec<Hash>> {
-        let session = self.database.session().map_err(Error::from);
-        match session.and_then(|session| upkeep::only_in_cache(&engine.store, &session, name)) {
+    fn lacks(&self, engine: &Arc<Engine>, name: &PartitionName) -> Result<Vec<Hash>> {
+        let look = || {
+            self.refresh(engine, name)?;
+            let session = self.database.session()?;
+            upkeep::only_in_cache(&engine.store, &session, name, &upkeep::damaged_in(&session, name)?)
+        };
+        match look() {
             Err(Error::DatabaseDown(_)) => Ok(Vec::new()),
             lacking => lacking,
         }

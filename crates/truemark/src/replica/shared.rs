@@ -16,8 +16,6 @@ pub(super) struct Shared {
     pub wait: Option<Wait>,
     pub owner: Option<String>,
     pub builds: Option<Waiting>,
-    /// Whether the log came from a backup that lacked content, so that a new cache must look before it skips.
-    pub had_gaps: bool,
 }
 
 impl Shared {
@@ -32,14 +30,13 @@ impl Shared {
         rmp_serde::to_vec_named(self).expect("notes have string keys and known lengths")
     }
 
-    /// These notes as `store` will have them after `commit`.
-    pub fn after(&self, commit: &Commit, store: &Store, name: &PartitionName) -> Result<Self> {
+    /// The notes as `store` will have them after `commit`.
+    pub fn after(commit: &Commit, store: &Store, name: &PartitionName) -> Result<Self> {
         Ok(Self {
             confirmed: commit.noted(store, name, notes::CONFIRMED.0)?,
             wait: commit.noted(store, name, notes::WAIT.0)?,
             owner: commit.noted(store, name, notes::OWNER.0)?,
             builds: commit.noted(store, name, notes::BUILDS.0)?,
-            had_gaps: self.had_gaps,
         })
     }
 

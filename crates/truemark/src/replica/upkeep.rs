@@ -8,8 +8,9 @@ use truemark_store::{Head, Store, StoreError};
 
 use super::{
     Replica,
+    download::{damaged_among, download},
     follow::pull,
-    transfer::{download, upload},
+    upload::upload,
 };
 use crate::{
     Error, Result,
@@ -34,10 +35,20 @@ fn select(store: &Store, hashes: impl Iterator<Item = Hash>, present: bool) -> R
     Ok(selected.collect::<Result<_, _>>()?)
 }
 
-/// What the partition needs that the cache has and the database lacks.
-pub(super) fn only_in_cache(store: &Store, session: &Session<'_>, name: &PartitionName) -> Result<Vec<Hash>> {
+/// The partition's content of which the database has a damaged copy. It reads all of it.
+pub(super) fn damaged_in(session: &Session<'_>, name: &PartitionName) -> Result<HashSet<Hash>> {
+    damaged_among(session.content_after(name, 0)?)
+}
+
+/// What the partition needs that the cache has, and that the database lacks or has `damaged`.
+pub(super) fn only_in_cache(
+    store: &Store,
+    session: &Session<'_>,
+    name: &PartitionName,
+    damaged: &HashSet<Hash>,
+) -> Result<Vec<Hash>> {
     let (head, needs) = needs_of(store, name)?;
-    let (needs, stock) = (Needs { optional: Vec::new(), ..needs }, session.stock(name)?);
+    let (needs, stock) = (Needs { optional: Vec::new(), ..needs }, &session.stock(name)? - damaged);
     // If the log has moved on, a sweep may have been right to free it.
     let is_current = session.tip(name)?.is_some_and(|tip| tip.head == head.hash);
     Ok(Vec::from_iter(select(store, needs.hashes().filter(|hash| is_current && !stock.contains(hash)), true)?))
@@ -97,10 +108,12 @@ impl Replica {
 
     /// Fetches what the partition needs and the cache lacks. Only then are the needs that it returns complete.
     pub(super) fn fill(&self, store: &Store, name: &PartitionName) -> Result<(Head, Needs)> {
+        let mut damaged = HashSet::new();
         for _ in 0..FILL_ROUNDS {
             let (head, needs) = needs_of(store, name)?;
             let mut wanted = select(store, needs.hashes(), false)?;
             wanted.extend(needs.lost_pages.iter().map(|(_, page)| *page));
+            wanted.retain(|hash| !damaged.contains(hash));
             if wanted.is_empty() {
                 return Ok((head, needs));
             }
@@ -108,7 +121,7 @@ impl Replica {
             if session.stock(name)?.is_disjoint(&wanted) {
                 return Ok((head, needs));
             }
-            download(store, session.content_with(name, &wanted)?, |hash| wanted.contains(&hash))?;
+            damaged.extend(download(store, session.content_with(name, &wanted)?, |hash| wanted.contains(&hash))?);
         }
         Err(StoreError::Stale.into())
     }
@@ -116,11 +129,15 @@ impl Replica {
     /// Gives the database what it lacks, such as content that a backup had lost and a run has fetched again.
     pub(super) fn restock(&self, partition: &Partition) -> Result<()> {
         let (name, store) = (&partition.name, &*partition.engine.store);
+        // A damaged copy must go first, or a sweep might keep it in place of the sound one.
+        let (seq, session) = (store.head(name)?.seq, self.database.session()?);
+        session.discard(name, seq, &damaged_in(&session, name)?)?;
+        drop(session);
         let lock = self.lock_of(name);
         let _alone = lock.lock();
         let mut turn = self.database.turn(name)?;
         let Some(tip) = pull(partition, &turn)? else { return Ok(()) };
-        let lacking = only_in_cache(store, &turn, name)?;
+        let lacking = only_in_cache(store, &turn, name, &HashSet::new())?;
         if lacking.is_empty() {
             return Ok(());
         }

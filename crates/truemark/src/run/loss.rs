@@ -9,7 +9,7 @@ use super::shipment::rebuild;
 use crate::{Result, actors::Partition, notes, reach::walk};
 
 #[derive(Default)]
-pub(super) struct Loss {
+pub(crate) struct Loss {
     /// Something that the source shipped, or the record of it.
     pub upstream: bool,
     /// Pages of the partition's own tree.

@@ -24,7 +24,7 @@ use truemark_sources::{Fetch, SourceError};
 use self::intake::RunIntake;
 pub(crate) use self::{
     landing::replan,
-    loss::content_is_lost,
+    loss::{Loss, content_is_lost},
     shipment::{find_clash, gaps_of, undone_of},
     source::Connection,
 };
@@ -168,7 +168,7 @@ impl Run<'_> {
         partition.engine.check_running()?;
         let failure = match &error {
             Error::Source(error) => {
-                Failure { code: error.kind, reason: error.message.clone(), revision: error.revision.clone() }
+                Failure { code: error.kind, reason: error.lasting_message(), revision: error.revision.clone() }
             }
             Error::Crashed(reason) => Failure { code: FailureKind::Crashed, reason: reason.clone(), revision: None },
             _ => return Err(error),
@@ -187,7 +187,8 @@ impl Run<'_> {
         if matches!(error, Error::Crashed(_)) {
             return Err(error);
         }
+        let reason = Some(error.to_string());
         let report = Report::new(partition.name.clone(), partition.current().head.seq, Verdict::FAILED, self.landed);
-        Ok(Report { revision: failure.revision, reason: Some(failure.reason), dry_run: self.options.dry_run, ..report })
+        Ok(Report { revision: failure.revision, reason, dry_run: self.options.dry_run, ..report })
     }
 }

@@ -46,7 +46,11 @@ impl<'a> Connection<'a> {
     /// The last line of defence, for a source that lets the token into a message.
     pub fn redact(&self, error: SourceError) -> SourceError {
         match &self.token {
-            Some(token) => SourceError { message: token.redact(&error.message), ..error },
+            Some(token) => SourceError {
+                message: token.redact(&error.message),
+                excerpt: error.excerpt.map(|excerpt| token.redact(&excerpt)),
+                ..error
+            },
             None => error,
         }
     }

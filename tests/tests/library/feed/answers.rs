@@ -60,6 +60,17 @@ fn a_page_of_changes_that_does_not_fit_changes_nothing() {
 }
 
 #[test]
+fn what_arrived_is_shown_in_the_report_and_kept_out_of_the_log() {
+    let (server, follower) = unsynced();
+    for body in [last_page(r#"{"note":"Qz7"}"#), "<p>Qz7</p>".into()] {
+        server.always(GAPS, Reply::ok(body));
+        follower.fails_with(&["Qz7"]);
+        let logged = follower.status().reason.unwrap();
+        assert!(logged.contains("`--profile`") && !logged.contains("Qz7"), "{logged}");
+    }
+}
+
+#[test]
 fn any_id_is_one_ordinary_path_component_and_the_record_is_kept_as_served() {
     let (server, follower) = unsynced();
     let records = [

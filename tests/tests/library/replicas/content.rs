@@ -166,6 +166,39 @@ async fn verify_names_content_that_the_database_lost_and_repair_gives_it_back() 
     assert_eq!(late.files(), one.files());
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn content_that_is_damaged_in_the_database_is_lost_alone_and_repair_replaces_it() {
+    for damage in [
+        "UPDATE truemark_content SET bytes = set_byte(bytes, length(bytes) - 2, 33) WHERE seq = 4",
+        "UPDATE truemark_content SET bytes = 'not zstd' WHERE seq = 4",
+        "DELETE FROM truemark_content WHERE part = 1",
+    ] {
+        let one = first(&[("a", "1")]).await;
+        one.edit("small", "Xk2#personal").await;
+        one.edit("large", &(0..500_000).map(|number| number.to_string()).collect::<String>()).await;
+        one.edit("later", "2").await;
+        database(&one).sql(damage);
+        let late = beside(&one).await;
+        assert_eq!((late.text("a"), late.text("later")), ("1".into(), "2".into()));
+        assert!(late.status("docs").await.unwrap().content_lost, "{damage}");
+        assert!(!one.verify(&[], VerifyOptions::default()).await.unwrap()[0].ok, "{damage}");
+        assert!(one.verify(&[], VerifyOptions { repair: true, head: None }).await.unwrap()[0].ok);
+        one.gc(None).await.unwrap();
+        late.assert_verified().await;
+        assert_database_is_whole(&one).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_backup_takes_from_the_database_what_the_cache_has_damaged() {
+    let mut one = first(&[("a", "Qz7#upstream")]).await;
+    one.while_stopped(|store| flip_a_byte_of("Qz7#upstream", store)).await;
+    let end = embedded().await;
+    assert_eq!((copy(&one, &end).await.unwrap().missing, end.text("a")), (0, "Qz7#upstream".into()));
+}
+
 async fn copy(from: &Fixture, to: &Fixture) -> truemark::Result<truemark::Archived> {
     let archive = from.scratch("backup");
     from.backup(File::create(&archive).unwrap()).await?;

@@ -1,9 +1,12 @@
 //! Which stores and databases go together, and how the server is reached.
 
-use std::path::Path;
+use std::{io, path::Path};
 
 use futures::future::join_all;
-use truemark::{Error, Supervisor};
+use truemark::{
+    Error, Supervisor,
+    command::{Command, Connection, Output},
+};
 use truemark_tests::{Database, Fixture, Folder, Scripted};
 
 use super::{beside, database, first};
@@ -46,12 +49,13 @@ async fn a_store_with_its_own_history_or_another_database_is_refused_and_left_as
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_cache_that_is_ahead_of_a_restored_database_commits_nothing() {
-    let one = first(&[("a", "1")]).await;
+async fn a_cache_that_is_ahead_of_a_restored_database_commits_nothing_there_and_can_be_saved() {
+    let mut one = first(&[("a", "1")]).await;
+    one.add("other", Fixture::scripted()).await.unwrap();
     database(&one).sql("CREATE TABLE saved AS TABLE truemark_partitions");
     one.edit("a", "lost in the restore").await;
     database(&one).sql(
-        "DELETE FROM truemark_events WHERE seq > (SELECT seq FROM saved);
+        "DELETE FROM truemark_events WHERE seq > (SELECT max(seq) FROM saved);
          DELETE FROM truemark_partitions; INSERT INTO truemark_partitions TABLE saved",
     );
     let new = beside(&one).await;
@@ -59,7 +63,30 @@ async fn a_cache_that_is_ahead_of_a_restored_database_commits_nothing() {
         new.edit("a", text).await;
         assert_eq!(one.put("docs", "b", "2", truemark_tests::ada()).await.unwrap_err().code(), code);
     }
-    assert_eq!(one.text("a"), "lost in the restore");
+    one.restart().await;
+    one.put("other", "b", "2", truemark_tests::ada()).await.unwrap();
+    assert_eq!(one.status("other").await.unwrap().nodes, 2);
+    assert!(one.replica().unwrap().stale.is_some() && one.verify(&[], Default::default()).await.is_err());
+
+    one.shutdown().await;
+    let (mut archive, saved) = (Vec::new(), Fixture::on(None, Scripted::default(), |builder| builder).await);
+    let mut keep = |output| {
+        if let Output::Bytes(bytes) = output {
+            archive.extend(bytes);
+        }
+        Ok(())
+    };
+    let without_database = Supervisor::builder(one.store());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            Connection::open(without_database, Command::Backup, || {})
+                .unwrap()
+                .execute(&mut io::empty(), &mut keep)
+                .unwrap()
+        });
+    });
+    saved.load(io::Cursor::new(archive)).await.unwrap();
+    assert_eq!(saved.text("a"), "lost in the restore");
 }
 
 #[tokio::test]
@@ -74,7 +101,8 @@ async fn an_altered_event_or_a_later_schema_is_refused() {
         ("UPDATE truemark_store SET version = 2", "upgrade truemark"),
     ] {
         database(&one).sql(change);
-        let refusal = open(&home.join("store"), &database(&one).url).await.unwrap_err().to_string();
+        let status = async { open(&home.join("store"), &database(&one).url).await?.status("docs").await };
+        let refusal = status.await.unwrap_err().to_string();
         assert!(refusal.contains(fault), "{refusal}");
     }
 }
@@ -87,10 +115,24 @@ async fn tls_is_used_only_with_a_certificate_for_that_name_from_a_trusted_author
     let named = database.url.replace("127.0.0.1", "localhost");
     for url in [format!("{named}&sslmode=require"), format!("{}{root}", database.url)] {
         let refusal = open(&home.join("store"), &url).await.unwrap_err().to_string();
-        assert!(refusal.contains("certificate"), "{refusal}");
+        assert!(refusal.contains("certificate") && refusal.contains("sslrootcert"), "{refusal}");
     }
     let _replica = open(&home.join("store"), &format!("{named}{root}&application_name=encrypted")).await.unwrap();
     let encrypted =
         "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'encrypted'";
     assert_eq!(database.sql(encrypted), ["t"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_replica_that_is_no_longer_let_in_serves_its_last_state() {
+    let (one, home) = (first(&[("a", "1")]).await, Folder::with(&[]));
+    let (database, user) = (database(&one), format!("user_{}", fastrand::u64(..)));
+    database.sql(&format!("CREATE ROLE {user} SUPERUSER LOGIN PASSWORD '{}'", database.password()));
+    let two = open(&home.join("store"), &database.url.replacen("tester", &user, 1)).await.unwrap();
+    database.sql(&format!("ALTER ROLE {user} NOLOGIN"));
+    database.sql(&format!("SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = '{user}'"));
+    for _ in 0..3 {
+        assert!(two.status("docs").await.unwrap().replica.unwrap().stale.is_some());
+    }
 }

@@ -1,7 +1,7 @@
-//! Content on its way between the store and the database.
+//! Content on its way from the store to the database.
 
 use std::{
-    io::{self, BufRead, Read},
+    io::{self, Read},
     sync::mpsc,
     thread,
 };
@@ -16,9 +16,7 @@ use crate::{Error, Result};
 /// How many bodies one thread packs at a time.
 const BODIES_PER_TASK: usize = 512;
 /// How many bundles wait in memory for the other side.
-const BUNDLES_IN_FLIGHT: usize = 16;
-
-type Row = Result<Bundle, truemark_postgres::Error>;
+pub(super) const BUNDLES_IN_FLIGHT: usize = 16;
 
 /// Adds to `turn` those of `hashes` that the store has, for a partition whose last event will be `seq`.
 pub(super) fn upload(
@@ -89,58 +87,4 @@ fn pack_large(store: &Store, hash: Hash, put: &mut dyn FnMut(Bundle) -> Result<(
 
 fn unreadable(error: io::Error) -> Error {
     Error::io("read content from the store", error)
-}
-
-/// Puts the wanted bodies among `rows` into the store.
-pub(super) fn download(
-    store: &Store,
-    mut rows: impl Iterator<Item = Row>,
-    is_wanted: impl Fn(Hash) -> bool + Sync,
-) -> Result<()> {
-    let unpack = |bundle: &Bundle| {
-        bundle.for_each(|hash, bytes| if is_wanted(hash) { check(hash, store.put(bytes)?) } else { Ok(()) })
-    };
-    let mut waiting = Vec::new();
-    while let Some(bundle) = rows.next().transpose()? {
-        match bundle.large() {
-            Some(Content { hash, size }) => {
-                let pieces = Pieces { piece: io::Cursor::new(bundle.unpack()?), rows: &mut rows };
-                let stored = store.put_stream(&mut pieces.take(size))?;
-                check(hash, stored.map_err(|error| error.downcast().unwrap_or_else(unreadable))?)?;
-            }
-            None => waiting.push(bundle),
-        }
-        if waiting.len() == BUNDLES_IN_FLIGHT {
-            std::mem::take(&mut waiting).par_iter().try_for_each(unpack)?;
-        }
-    }
-    // The usual commit has one, and should not wait for a pool that a fetch keeps busy.
-    if let [only] = waiting.as_slice() { unpack(only) } else { waiting.par_iter().try_for_each(unpack) }
-}
-
-fn check(hash: Hash, stored: Content) -> Result<()> {
-    if stored.hash != hash {
-        return Err(Error::Database(format!(
-            "content {hash:.12} is damaged in the database; restore it from a backup"
-        )));
-    }
-    Ok(())
-}
-
-/// The rows of one large body as a stream.
-struct Pieces<'a, R> {
-    piece: io::Cursor<Vec<u8>>,
-    rows: &'a mut R,
-}
-
-impl<R: Iterator<Item = Row>> Read for Pieces<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.piece.fill_buf()?.is_empty()
-            && let Some(row) = self.rows.next()
-        {
-            let piece = row.and_then(|bundle| bundle.unpack());
-            self.piece = io::Cursor::new(piece.map_err(|error| io::Error::other(Error::from(error)))?);
-        }
-        self.piece.read(buffer)
-    }
 }
