@@ -18,6 +18,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
@@ -36,6 +37,9 @@ fn main() -> ExitCode {
             .with_writer(io::stderr)
             .init();
     }
+    // The usual soft limit is below the service's connections, and below what the walk of a very deep folder opens.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap_or_default();
     let exit = match cli.action {
         Action::Store(request) => session::run(&cli.global, request),
         Action::Serve { listen, cache } => serve::run(&cli.global, &listen, cache),

@@ -6,7 +6,6 @@ use std::{
     sync::Arc,
 };
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use truemark::{Error, Result};
 use truemark_server::{Service, Token};
@@ -14,9 +13,6 @@ use truemark_server::{Service, Token};
 use crate::{args::Global, exit::Exit, hint::Subject, print, session};
 
 pub fn run(global: &Global, listen: &str, cache: Option<u64>) -> Exit {
-    // The usual soft limit is below the number of connections that are allowed. If it stays, accepting waits.
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap_or_default();
     let runtime = tokio::runtime::Runtime::new().map_err(failed_to("start the service"));
     let served = runtime.and_then(|runtime| {
         let served = runtime.block_on(serve(global, listen, cache));

@@ -16,6 +16,8 @@ use crate::{Error, Result, Supervisor, engine::Engine, notes, reach::Mentions};
 const MAGIC: &str = "truemark backup ";
 const VERSION: u32 = 1;
 const COMPRESSION_LEVEL: i32 = 1;
+/// As many as it takes to keep up with the one that reads and checks the content.
+const COMPRESSION_THREADS: u32 = 2;
 /// No item is longer: an event that names every node of a full partition stays below it.
 const ITEM_BYTES: u32 = 1 << 30;
 
@@ -96,7 +98,7 @@ pub(crate) fn backup(engine: &Arc<Engine>, mut writer: impl Write) -> Result<Arc
     let (store, _no_gc) = (&*engine.store, engine.maintenance.read());
     writeln!(writer, "{MAGIC}{VERSION}").map_err(unwritable)?;
     let mut encoder = zstd::Encoder::new(writer, COMPRESSION_LEVEL).map_err(unwritable)?;
-    encoder.include_checksum(true).map_err(unwritable)?;
+    encoder.include_checksum(true).and_then(|()| encoder.multithread(COMPRESSION_THREADS)).map_err(unwritable)?;
     let mut sink = Sink { encoder, hasher: blake3::Hasher::new() };
     let (mut archived, mut written) = (Archived::default(), HashSet::new());
     for (name, head) in store.heads()? {

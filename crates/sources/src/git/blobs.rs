@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{Entry, Fetch, SourceError};
 
-const BLOBS_PER_TASK: usize = 2048;
+const BLOBS_PER_TASK: usize = 512;
 /// Above this size a blob is streamed.
 const LARGE_BYTES: u64 = 4 << 20;
 /// Packs are mapped into memory, so they are opened again after this many bytes, to give back the pages.
@@ -38,7 +38,8 @@ pub(super) fn read(
     fetch.intake.expect(blobs.len() as u64);
     let reader =
         Reader { fetch, folder: objects.folder(), packs: Packs::open(objects.folders()), large: Mutex::new(()) };
-    let mut order: Vec<_> = blobs.iter().map(|blob| (reader.packs.locate(blob.id), blob)).collect();
+    let mut order: Vec<_> =
+        blobs.par_iter().with_min_len(BLOBS_PER_TASK).map(|blob| (reader.packs.locate(blob.id), blob)).collect();
     order.sort_unstable_by_key(|(place, blob)| (*place, blob.id));
     let order: Vec<_> = order.into_iter().map(|(_, blob)| blob).collect();
 

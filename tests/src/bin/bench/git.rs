@@ -77,6 +77,8 @@ fn edit_both(bench: &Bench, (store, clone): (&str, &str), path: &str) {
 
 /// Each side pushes the same edits to a bare repository of its own.
 fn push(bench: &Bench, table: &mut Table, tree: &Tree) {
+    // Packed first, or the first push would start a `git gc` that runs beside the rounds after it.
+    output(bench.git("-C repo repack -adq --window=0"));
     for line in ["clone -q --bare repo ours.git", "clone -q --bare repo theirs.git", "clone -q theirs.git pusher"] {
         output(bench.git(line));
     }

@@ -17,6 +17,11 @@ const SYNCS: usize = 1000;
 const LARGE_FILE_BYTES: usize = 200_000_000;
 
 pub fn run(bench: &Bench, table: &mut Table) {
+    steady_costs(bench, table);
+    large_file(bench, table);
+}
+
+pub fn tenfold(bench: &Bench, table: &mut Table) {
     let (usual, large) = (import(bench, bench.files), import(bench, bench.files * 10));
     table.growth(
         &format!("First import of {} files against {}", bench.files * 10, bench.files),
@@ -26,8 +31,6 @@ pub fn run(bench: &Bench, table: &mut Table) {
     );
     table.growth("The same, nothing changed", usual[1], large[1], 12.0);
     table.memory(&format!("Memory for {} files", bench.files * 10), median(large), 1000);
-    steady_costs(bench, table);
-    large_file(bench, table);
 }
 
 /// The first import of a folder, and a sync with nothing changed.

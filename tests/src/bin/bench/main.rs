@@ -32,6 +32,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("library", library::run),
     ("fleet", fleet::run),
     ("growth", growth::run),
+    ("tenfold", growth::tenfold),
     ("wide", wide::run),
     ("replicas", replicas::run),
     ("service", service::run),

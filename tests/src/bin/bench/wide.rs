@@ -7,7 +7,7 @@ use truemark::{Author, Supervisor};
 
 use crate::{
     Bench,
-    inputs::{Tree, commit, commit_all},
+    inputs::{Tree, append, commit, commit_all},
     measure::{assert_same, is_installed, output, side_by_side, time, warm},
     table::{Table, describe},
 };
@@ -78,7 +78,7 @@ fn long_history(bench: &Bench, table: &mut Table) {
 
 /// Each command on the standard tree, with a tenth of it changed locally.
 fn commands(bench: &Bench, table: &mut Table) {
-    let mut tree = Tree::standard(bench.path("tree"), bench.files);
+    let tree = Tree::standard(bench.path("tree"), bench.files);
     output(bench.truemark("busy", "add docs tree"));
     let supervisor = block_on(Supervisor::open(bench.path("busy"))).unwrap();
     for paths in tree.paths.chunks(10_000) {
@@ -89,7 +89,8 @@ fn commands(bench: &Bench, table: &mut Table) {
         block_on(futures::future::try_join_all(writes)).unwrap();
     }
     drop(supervisor);
-    tree.edit(1);
+    // A file that has no local change, so that the push meets no conflict.
+    append(&bench.path("tree").join(&tree.paths[1]), b"An edit upstream.\n");
     let path = &tree.paths[0];
     fs::write(bench.path("note"), "A note.\n").unwrap();
     let lines = [
