@@ -3,6 +3,7 @@
 mod file;
 mod push;
 mod stat_cache;
+mod threads;
 mod walk;
 
 use std::{

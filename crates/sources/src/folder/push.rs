@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use rayon::prelude::*;
 use rustix::{
     fs::{AtFlags, CWD, Mode, OFlags, Stat},
     io::Errno,
@@ -16,7 +17,7 @@ use truemark_core::{Content, FailedNode, Kind, Version};
 use super::{
     file::{kind_of, open_file, open_folder},
     stat_cache::Stamp,
-    unusable,
+    threads, unusable,
 };
 use crate::{Outgoing, Push, Pushed, SourceError};
 
@@ -25,10 +26,7 @@ pub(super) const STAGING_NAME: &str = ".truemark-push";
 
 pub(super) fn send(root: &Path, push: &Push<'_>) -> Result<Pushed, SourceError> {
     let handle = open_folder(CWD, root).map_err(|error| unusable(root, &error.into()))?;
-    let mut held_back = Vec::new();
-    // Deletes go first, since a new file may need the name of a folder that they empty, or the reverse.
-    let (writes, deletes): (Vec<_>, Vec<_>) = push.changes.iter().partition(|change| change.version.is_some());
-    for change in deletes.into_iter().chain(writes) {
+    let if_held_back = |change: &&Outgoing| {
         push.context.check_cancelled()?;
         let body = change.version.map(|version| push.bodies.open(version)).transpose()?;
         let sent = if root.join(change.path.as_str()).starts_with(push.context.store_dir) {
@@ -36,9 +34,15 @@ pub(super) fn send(root: &Path, push: &Push<'_>) -> Result<Pushed, SourceError> 
         } else {
             send_one(&handle, change, body)
         };
-        if let Err(error) = sent {
-            held_back.push(FailedNode::new(change.path.as_str(), error.to_string()));
-        }
+        Ok(sent.err().map(|error| FailedNode::new(change.path.as_str(), error.to_string())))
+    };
+    // Deletes go first, since a new file may need the name of a folder that they empty, or the reverse.
+    let (writes, deletes): (Vec<_>, Vec<_>) = push.changes.iter().partition(|change| change.version.is_some());
+    let mut held_back = Vec::new();
+    for changes in [deletes, writes] {
+        // In parallel, since syncs that wait together share one write of the file system's journal.
+        let outcomes: Vec<_> = threads::apart(|| changes.par_iter().map(if_held_back).collect())?;
+        held_back.extend(outcomes.into_iter().flatten());
     }
     Ok(Pushed::Sent { revision: None, held_back })
 }
@@ -77,8 +81,10 @@ fn open_parent<'a>(root: &OwnedFd, change: &'a Outgoing) -> io::Result<(File, &'
     let name = components.next_back().unwrap_or_default();
     for component in components {
         if change.base.is_none() && lstat(&folder, component)?.is_none() {
-            rustix::fs::mkdirat(&folder, component, Mode::from_raw_mode(0o777))?;
-            folder.sync_all()?;
+            match rustix::fs::mkdirat(&folder, component, Mode::from_raw_mode(0o777)) {
+                Ok(()) | Err(Errno::EXIST) => folder.sync_all()?,
+                Err(error) => return Err(error.into()),
+            }
         }
         folder = open_folder(&folder, component).map(File::from).map_err(|error| match error {
             Errno::NOTDIR | Errno::LOOP => io::Error::other(format!("`{component}` is a file or a symlink upstream")),

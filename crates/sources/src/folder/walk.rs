@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+use rayon::prelude::*;
 use rustix::{
     fs::{AtFlags, CWD, Dir, FileType, Stat},
     io::Errno,
@@ -20,14 +20,12 @@ use super::{
     file::{look_at, open_folder},
     push::STAGING_NAME,
     stat_cache::{Block, Known, Stamp, StatCache},
-    unusable,
+    threads, unusable,
 };
 use crate::{Entry, Fetch, Listing, SourceError};
 
 /// A folder is shared out between threads in runs of at least this many files.
 const FILES_PER_TASK: usize = 8;
-/// More threads than cores keep a cold disk busy, and cost a warm one nothing.
-const THREADS: (usize, usize) = (8, 32);
 
 type Entries = Vec<(String, Entry)>;
 
@@ -49,9 +47,7 @@ pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Listing, SourceErro
     };
     let handle = open_folder(CWD, root).map_err(|error| unusable(root, &error.into()))?;
     let children = children(&handle).map_err(|error| unusable(root, &error.into()))?;
-    let is_one_task = children.folders.is_empty() && children.files.len() < 2 * FILES_PER_TASK;
-    let walk_all = || walk.folder(handle.as_fd(), "", children);
-    let runs = if is_one_task { walk_all() } else { threads()?.install(walk_all) }?;
+    let runs = threads::apart(|| walk.folder(handle.as_fd(), "", children))?;
 
     let new = walk.new.into_inner();
     if new != old
@@ -67,13 +63,6 @@ pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Listing, SourceErro
     entries.reserve(runs.iter().map(Vec::len).sum());
     runs.into_iter().for_each(|run| entries.extend(run));
     Ok(Listing { cursor: Some(new.digest()), changes_only: previous.is_some(), ..Listing::full(entries) })
-}
-
-/// Each walk has its own, so that a mount which hangs holds up no other partition.
-fn threads() -> Result<ThreadPool, SourceError> {
-    let count = rayon::current_num_threads().clamp(THREADS.0, THREADS.1);
-    let pool = ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "truemark-walk".into()).build();
-    pool.map_err(|error| SourceError::unavailable(format!("no threads could be started to read the folder: {error}")))
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! Reads blobs in parallel and in the order of their packs, where a delta follows its base.
 
-use std::path::Path;
+use std::{path::PathBuf, sync::OnceLock};
 
 use gix::ObjectId;
 use parking_lot::Mutex;
@@ -36,50 +36,56 @@ pub(super) fn read(
     fetch: &Fetch<'_>,
 ) -> Result<(), Fault> {
     fetch.intake.expect(blobs.len() as u64);
-    let reader =
-        Reader { fetch, folder: objects.folder(), packs: Packs::open(objects.folders()), large: Mutex::new(()) };
-    let mut order: Vec<_> =
-        blobs.par_iter().with_min_len(BLOBS_PER_TASK).map(|blob| (reader.packs.locate(blob.id), blob)).collect();
-    order.sort_unstable_by_key(|(place, blob)| (*place, blob.id));
-    let order: Vec<_> = order.into_iter().map(|(_, blob)| blob).collect();
-
+    let reader = Reader { fetch, folders: objects.folders(), packs: OnceLock::new(), large: Mutex::new(()) };
     let entries = Mutex::new(entries);
-    let task = |blobs: &[&Blob]| {
-        let taken = reader.take_all(blobs)?;
+    let task = |objects: &Objects, blobs: &[&Blob]| {
+        let taken = reader.take_all(objects, blobs)?;
         let mut entries = entries.lock();
         blobs.iter().zip(taken).for_each(|(blob, entry)| entries[blob.position].1 = entry);
         Ok(())
     };
-    match order.len() {
-        // One file is not worth waking the thread pool.
-        0 => Ok(()),
-        1 => task(&order),
-        many => {
-            order.par_chunks(many.div_ceil(4 * rayon::current_num_threads()).min(BLOBS_PER_TASK)).try_for_each(task)
-        }
+    if blobs.len() <= 1 {
+        // One file is not worth waking the thread pool, or opening the packs again.
+        return task(objects, &Vec::from_iter(blobs));
     }
+    let packs = reader.packs();
+    let mut order: Vec<_> = blobs.par_iter().map(|blob| (packs.locate(blob.id), blob)).collect();
+    order.par_sort_unstable_by_key(|(place, blob)| (*place, blob.id));
+    let order: Vec<_> = order.into_iter().map(|(_, blob)| blob).collect();
+    let per_task = order.len().div_ceil(4 * rayon::current_num_threads()).min(BLOBS_PER_TASK);
+    order.par_chunks(per_task).try_for_each(|blobs| task(&reader.reopen()?, blobs))
 }
 
 struct Reader<'a> {
     fetch: &'a Fetch<'a>,
-    folder: &'a Path,
-    packs: Packs,
+    /// The repository's own comes first.
+    folders: Vec<PathBuf>,
+    packs: OnceLock<Packs>,
     /// Held while a large blob is in memory, so that only one is.
     large: Mutex<()>,
 }
 
 impl Reader<'_> {
-    fn take_all(&self, blobs: &[&Blob]) -> Result<Vec<Entry>, Fault> {
-        let (mut objects, mut mapped) = (Objects::open(self.folder)?, 0);
+    fn packs(&self) -> &Packs {
+        self.packs.get_or_init(|| Packs::open(self.folders.clone()))
+    }
+
+    fn reopen(&self) -> Result<Objects, Fault> {
+        Objects::open(&self.folders[0])
+    }
+
+    fn take_all(&self, opened: &Objects, blobs: &[&Blob]) -> Result<Vec<Entry>, Fault> {
+        let (mut reopened, mut mapped) = (None, 0);
         let (mut entries, mut buffer) = (Vec::with_capacity(blobs.len()), Vec::new());
         for copies in blobs.chunk_by(|a, b| (a.id, a.kind) == (b.id, b.kind)) {
             self.fetch.context.check_cancelled()?;
             if mapped > BYTES_PER_OPENING {
-                (objects, mapped) = (Objects::open(self.folder)?, 0);
+                (reopened, mapped) = (Some(self.reopen()?), 0);
             }
+            let objects = reopened.as_ref().unwrap_or(opened);
             let taken = objects.size(copies[0].id).and_then(|size| {
                 mapped = size.saturating_add(mapped);
-                self.take(&objects, copies[0], size, &mut buffer)
+                self.take(objects, copies[0], size, &mut buffer)
             });
             let entry = match taken {
                 Err(Fault::Damaged(SourceError { message, .. })) => Entry::unreadable(message),
@@ -100,7 +106,7 @@ impl Reader<'_> {
         if size <= LARGE_BYTES {
             return take_whole(buffer);
         }
-        let Some(mut bytes) = self.packs.stream(blob.id, size) else {
+        let Some(mut bytes) = self.packs().stream(blob.id, size) else {
             let _only_one = self.large.lock();
             return take_whole(&mut Vec::new());
         };

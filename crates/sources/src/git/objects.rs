@@ -40,7 +40,7 @@ impl Objects {
         Ok(Self { database: database.with_pack_cache(|| Box::new(MemoryCappedHashmap::new(DELTA_CACHE_BYTES))) })
     }
 
-    pub fn folder(&self) -> &Path {
+    fn folder(&self) -> &Path {
         self.database.store_ref().path()
     }
 
