@@ -22,7 +22,8 @@ use crate::{
     layout::{Layout, remove_dir},
 };
 
-const PAGE_CACHE_BYTES: u64 = 160 << 20;
+/// Room for all pages of a million nodes.
+const PAGE_CACHE_BYTES: u64 = 256 << 20;
 const BODY_CACHE_BYTES: u64 = 512 << 20;
 const LARGEST_CACHED_BODY: usize = 256 << 10;
 
