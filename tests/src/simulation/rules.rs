@@ -97,6 +97,7 @@ impl Model {
             if undone.prune_refused {
                 undone.preserved.insert(path, Some(PreserveReason::Deleted));
             } else {
+                self.overwritten.remove(&path);
                 changes.settled.extend(self.local.remove(&path).map(|_| path));
             }
         }
