@@ -11,8 +11,6 @@ use std::{
 use quick_cache::Weighter;
 use truemark_core::{Hash, Page};
 
-/// An entry that goes unused for a whole round makes way for new ones, so memory follows use and not the capacity.
-const ROUND: Duration = Duration::from_secs(30);
 /// Only a hint. A higher one makes every open slower.
 const EXPECTED_ENTRIES: usize = 4096;
 const BYTES_PER_ENTRY: u64 = 128;
@@ -52,6 +50,8 @@ impl<T: Cached> Weighter<Hash, Entry<T>> for Bytes {
 
 pub(crate) struct Cache<T> {
     entries: quick_cache::sync::Cache<Hash, Entry<T>, Bytes>,
+    /// An entry that goes unused for a whole round makes way for new ones, so memory follows use and not the capacity.
+    round_length: Duration,
     began: Instant,
     /// Moves on only with an insert, since a cache that does not grow need not shrink.
     round: AtomicU64,
@@ -60,9 +60,9 @@ pub(crate) struct Cache<T> {
 }
 
 impl<T: Cached> Cache<T> {
-    pub fn new(bytes: u64) -> Self {
+    pub fn new(bytes: u64, round_length: Duration) -> Self {
         let entries = quick_cache::sync::Cache::with_weighter(EXPECTED_ENTRIES, bytes, Bytes);
-        Self { entries, began: Instant::now(), round: 0.into(), round_began: 0.into() }
+        Self { entries, round_length, began: Instant::now(), round: 0.into(), round_began: 0.into() }
     }
 
     pub fn get(&self, hash: Hash) -> Option<T> {
@@ -75,7 +75,7 @@ impl<T: Cached> Cache<T> {
 
     pub fn insert(&self, hash: Hash, value: T, now: Instant) {
         let second = now.duration_since(self.began).as_secs();
-        let if_over = |began| (second >= began + ROUND.as_secs()).then_some(second);
+        let if_over = |began| (second >= began + self.round_length.as_secs()).then_some(second);
         if self.round_began.fetch_update(Ordering::Relaxed, Ordering::Relaxed, if_over).is_ok() {
             let ended = self.round.fetch_add(1, Ordering::Relaxed);
             self.entries.retain(|_, entry| entry.used_in_round >= ended);
@@ -98,7 +98,8 @@ mod tests {
 
     #[test]
     fn under_steady_change_it_holds_what_is_in_use_and_two_rounds_of_the_rest() {
-        let cache = Cache::<Option<Arc<[u8]>>>::new(1 << 30);
+        const ROUND: Duration = Duration::from_secs(30);
+        let cache = Cache::<Option<Arc<[u8]>>>::new(1 << 30, ROUND);
         let (start, in_use) = (Instant::now(), Hash::of(b"in use"));
         cache.insert(in_use, None, start);
         for second in 0..20 * ROUND.as_secs() {

@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,7 +24,10 @@ use crate::{
 
 /// Room for all pages of a million nodes.
 const PAGE_CACHE_BYTES: u64 = 256 << 20;
+/// Short, since each import leaves replaced pages behind, and a page in use is asked for by all of its nodes.
+const PAGE_CACHE_ROUND: Duration = Duration::from_secs(4);
 const BODY_CACHE_BYTES: u64 = 512 << 20;
+const BODY_CACHE_ROUND: Duration = Duration::from_secs(30);
 const LARGEST_CACHED_BODY: usize = 256 << 10;
 
 /// An open store. Every method may be called from any thread, and may block.
@@ -67,8 +70,8 @@ impl Store {
             contents,
             committer: Committer::default(),
             drafts: Drafts::default(),
-            pages: Cache::new(PAGE_CACHE_BYTES),
-            bodies: Cache::new(BODY_CACHE_BYTES),
+            pages: Cache::new(PAGE_CACHE_BYTES, PAGE_CACHE_ROUND),
+            bodies: Cache::new(BODY_CACHE_BYTES, BODY_CACHE_ROUND),
             pages_read: 0.into(),
             bodies_read: 0.into(),
             bodies_offered: 0.into(),

@@ -23,9 +23,16 @@ use truemark_tests::ada;
 
 const FILES: u64 = 20;
 const SAMPLES: u32 = 20;
+/// The caches fill during these.
+const WARMING_SAMPLES: usize = 4;
 const WORKERS_OF_EACH_KIND: u64 = 4;
+/// What may come and go between two samples.
+const SLACK_BYTES: u64 = 8 << 20;
+const SLACK_HANDLES: usize = 4;
+/// sled keeps the place of each of its pages in memory.
+const INDEX_BYTES_PER_WRITE: u64 = 64;
 
-/// Keeps many partitions busy, reports memory and handles over time, and verifies the store.
+/// Keeps many partitions busy, checks that memory and handles stay level, and verifies the store.
 #[derive(Parser)]
 struct Arguments {
     /// How many partitions.
@@ -68,6 +75,21 @@ struct Load {
 /// The last acknowledged text of each partition and path.
 type Acknowledged = BTreeMap<(String, String), String>;
 
+struct Sample {
+    memory: u64,
+    handles: usize,
+    writes: u64,
+}
+
+impl Sample {
+    fn check_level_since(&self, warm: &Self) -> Result<()> {
+        let (grown, writes) = (self.memory.saturating_sub(warm.memory), self.writes - warm.writes);
+        ensure!(grown <= SLACK_BYTES + writes * INDEX_BYTES_PER_WRITE, "memory grew {grown} bytes in {writes} writes");
+        ensure!(self.handles <= warm.handles + SLACK_HANDLES, "handles grew from {} to {}", warm.handles, self.handles);
+        Ok(())
+    }
+}
+
 impl Load {
     async fn work(self: Arc<Self>, worker: u64) -> Result<Acknowledged> {
         let (mut rng, mut acknowledged, kind) = (Rng::with_seed(worker), Acknowledged::new(), worker as usize % 3);
@@ -97,17 +119,18 @@ impl Load {
         Ok(acknowledged)
     }
 
-    fn sample(&self, elapsed: Duration) -> Result<()> {
+    fn sample(&self, elapsed: Duration) -> Result<Sample> {
         let status = fs::read_to_string("/proc/self/status")?;
         let field = |name: &str| {
             let value = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
             value.and_then(|value| value.parse::<u64>().ok()).with_context(|| format!("`/proc` has no {name}"))
         };
         let (memory, threads, handles) =
-            (field("RssAnon:")? >> 10, field("Threads:")?, fs::read_dir("/proc/self/fd")?.count());
+            (field("RssAnon:")? << 10, field("Threads:")?, fs::read_dir("/proc/self/fd")?.count());
         let [syncs, edits, reads] = self.done.each_ref().map(|count| count.load(Relaxed));
-        println!("{:>7} {memory:>7} {handles:>7} {threads:>7} {syncs:>7} {edits:>7} {reads:>7}", elapsed.as_secs());
-        Ok(())
+        let (seconds, mebibytes) = (elapsed.as_secs(), memory >> 20);
+        println!("{seconds:>7} {mebibytes:>7} {handles:>7} {threads:>7} {syncs:>7} {edits:>7} {reads:>7}");
+        Ok(Sample { memory, handles, writes: syncs + edits })
     }
 }
 
@@ -122,11 +145,11 @@ async fn main() -> Result<()> {
     let load = Arc::new(Load { supervisor, arguments, ended: false.into(), done: Default::default() });
     let workers: JoinSet<_> = (0..3 * WORKERS_OF_EACH_KIND).map(|worker| load.clone().work(worker)).collect();
     println!("seconds     MiB handles threads   syncs   edits   reads");
-    let started = Instant::now();
+    let (started, mut samples) = (Instant::now(), Vec::new());
     for sample in 1..=SAMPLES {
         tokio::time::sleep_until((started + Duration::from_secs(load.arguments.seconds) * sample / SAMPLES).into())
             .await;
-        load.sample(started.elapsed())?;
+        samples.push(load.sample(started.elapsed())?);
     }
     load.ended.store(true, Relaxed);
     let acknowledged = workers.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
@@ -143,5 +166,5 @@ async fn main() -> Result<()> {
     ensure!(verified.iter().all(|one| one.ok), "{:?}", verified.iter().find(|one| !one.ok));
     let events: u64 = verified.iter().map(|one| one.events).sum();
     println!("{} partitions with {events} events verified, and no write lost", verified.len());
-    Ok(())
+    samples[WARMING_SAMPLES..].iter().try_for_each(|sample| sample.check_level_since(&samples[WARMING_SAMPLES - 1]))
 }

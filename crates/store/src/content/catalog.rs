@@ -24,6 +24,7 @@ pub struct Catalog {
     pub incomplete: BTreeSet<Hash>,
 }
 
+#[derive(Clone)]
 pub struct Pack {
     pub file: Arc<File>,
     /// The length, counting what the writer still buffers.
@@ -41,6 +42,11 @@ impl Catalog {
         let Location { address, bytes, .. } = *location;
         self.packs.get(&address.pack()).is_some_and(|pack| address.offset() + u64::from(bytes) <= pack.len)
             && !self.damaged.contains(&address)
+    }
+
+    /// A copy that tells what the packs hold, for work that takes too long to do under the lock.
+    pub fn without_index(&self) -> Self {
+        Self { packs: self.packs.clone(), damaged: self.damaged.clone(), ..Self::default() }
     }
 
     pub fn insert(&mut self, address: Address, header: &Header) {

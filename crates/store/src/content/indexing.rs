@@ -1,12 +1,15 @@
 //! Keeps the index short to open and quick to search: few recent frames, and few segments.
 
-use std::{fs, sync::Arc};
+use std::{cmp::Reverse, fs, sync::Arc};
 
-use super::{Address, Shared, frame, pack_path, segment::Segment};
+use itertools::Itertools;
+use truemark_core::Hash;
+
+use super::{Address, Location, Shared, frame, pack_path, segment::Segment};
 use crate::error::{During, Result};
 
 /// How many frames may go unindexed while the store is open, and when it closes.
-const RECENT_WHILE_OPEN: usize = 1 << 16;
+const RECENT_WHILE_OPEN: usize = 1 << 14;
 const RECENT_AT_CLOSE: usize = 256;
 /// A segment is at least this many times as large as all newer ones together.
 const GROWTH: usize = 4;
@@ -95,43 +98,51 @@ impl Shared {
         let indexing = self.indexing.lock();
         let end = self.writer.lock().durable_until();
         let catalog = self.catalog.read();
-        let mut entries: Vec<_> =
+        let mut recent: Vec<_> =
             catalog.recent.iter().map(|(hash, at)| (*hash, *at)).filter(|(_, at)| at.address < end).collect();
-        let mut kept = catalog.segments.clone();
+        let (mut kept, packs) = (catalog.segments.clone(), catalog.without_index());
         drop(catalog);
-        if entries.is_empty() && !merge_all {
+        if recent.is_empty() && !merge_all {
             return Ok(());
         }
-        entries.sort_unstable_by_key(|(hash, _)| hash.leading_bits());
-        let mut merged = Vec::new();
-        while let Some(segment) = kept.pop_if(|segment| merge_all || segment.len() < entries.len() * GROWTH) {
+        recent.sort_unstable_by_key(index_order);
+        let (mut merged, mut count) = (Vec::new(), recent.len());
+        while let Some(segment) = kept.pop_if(|segment| merge_all || segment.len() < count * GROWTH) {
             // Merged, its damage would get a sound checksum.
             if !segment.is_sound() {
                 drop(indexing);
                 return self.mend_index().and_then(|()| self.write_segment(merge_all));
             }
-            entries.extend(segment.entries());
+            count += segment.len();
             merged.push(segment);
         }
+        // Streamed, since a list of all entries would grow with the store, and glibc keeps the room for one in the
+        // arena of each thread that ever held it.
+        let older = merged.iter().map(|segment| segment.entries()).kmerge_by(comes_first);
+        let entries = recent.into_iter().merge_by(older, comes_first);
         // A frame that is gone must not take the place of an older copy that is still there.
-        let catalog = self.catalog.read();
-        entries.retain(|(_, at)| catalog.holds(at));
-        drop(catalog);
-        // The sort is stable and the runs are in order already, so this is a merge in which the newest comes first.
-        entries.sort_by(|(a, _), (b, _)| a.leading_bits().cmp(&b.leading_bits()).then_with(|| a.cmp(b)));
-        entries.dedup_by_key(|(hash, _)| *hash);
+        let entries = entries.filter(|(_, at)| packs.holds(at)).dedup_by(|(a, _), (b, _)| a == b);
 
         let start = kept.last().map_or(Address(0), |segment| segment.covers.end);
-        let segment = Arc::new(Segment::write(&self.index_dir, start..end, entries.into_iter())?);
+        let segment = Arc::new(Segment::write(&self.index_dir, start..end, entries)?);
         merged.retain(|old| old.path != segment.path);
         kept.push(segment);
         let mut catalog = self.catalog.write();
         catalog.segments = kept;
         catalog.recent.retain(|_, at| at.address >= end);
-        catalog.recent.shrink_to_fit();
+        catalog.recent.shrink_to(RECENT_WHILE_OPEN);
         drop(catalog);
         // One that is left behind is deleted by the next open.
         merged.iter().for_each(|old| drop(fs::remove_file(&old.path)));
         Ok(())
     }
+}
+
+/// By hash, and of two copies the newer first.
+fn index_order((hash, at): &(Hash, Location)) -> (u64, Hash, Reverse<Address>) {
+    (hash.leading_bits(), *hash, Reverse(at.address))
+}
+
+fn comes_first(a: &(Hash, Location), b: &(Hash, Location)) -> bool {
+    index_order(a) < index_order(b)
 }
