@@ -28,9 +28,8 @@ fn choosing(Settings { source, reference, follow, workflow, .. }: &Settings) -> 
     Hash::of(serde_json::json!([source, reference, follow, workflow]).to_string().as_bytes())
 }
 
-fn waiting(partition: &Partition, settings: &Settings) -> Result<Vec<Build>> {
-    let waiting = notes::BUILDS.get(&partition.engine.store, &partition.name)?;
-    Ok(waiting.filter(|waiting| waiting.chosen_by == choosing(settings)).map_or(Vec::new(), |waiting| waiting.builds))
+fn waiting(noted: Option<Waiting>, settings: &Settings) -> Vec<Build> {
+    noted.filter(|waiting| waiting.chosen_by == choosing(settings)).map_or(Vec::new(), |waiting| waiting.builds)
 }
 
 impl Supervisor {
@@ -41,11 +40,9 @@ impl Supervisor {
             return Err(Error::invalid(format!("a build's commit must have 1 to {COMMIT_BYTES} bytes")));
         }
         let partition = self.find_live(name).await?;
-        let _turn = partition.builds.lock().await;
-        let queued = partition.clone();
         let queue = partition.transact(move |transaction| {
             let settings = transaction.settings()?;
-            let mut builds = waiting(&queued, &settings)?;
+            let mut builds = waiting(transaction.noted(&notes::BUILDS)?, &settings);
             builds.retain(|other| other.commit != build.commit);
             builds.push(build.clone());
             builds.sort_by_key(|build| (build.requested_at, build.id));
@@ -73,7 +70,7 @@ impl Supervisor {
 pub(crate) fn place_waiting(partition: &Arc<Partition>, dry_run: bool) -> Result<Option<String>> {
     let current = partition.current();
     let Some(settings) = current.state.settings.clone() else { return Ok(None) };
-    let builds = waiting(partition, &settings)?;
+    let builds = waiting(notes::BUILDS.get(&partition.engine.store, &partition.name)?, &settings);
     if builds.is_empty() {
         return Ok(None);
     }
@@ -86,13 +83,12 @@ pub(crate) fn place_waiting(partition: &Arc<Partition>, dry_run: bool) -> Result
     }
     let commit = latest.as_ref().map(|build| build.commit.clone());
     if !dry_run {
-        let (placed, _turn) = (partition.clone(), partition.builds.blocking_lock());
         partition.transact_blocking(move |transaction: &mut Transaction<'_>| {
             let chosen_by = choosing(&settings);
             if choosing(&*transaction.settings()?) != chosen_by {
                 return Ok(());
             }
-            let mut left = waiting(&placed, &settings)?;
+            let mut left = waiting(transaction.noted(&notes::BUILDS)?, &settings);
             left.retain(|build| !builds.contains(build));
             transaction.append_any(latest.clone().map(truemark_core::Event::BuildPassed));
             transaction.note(&notes::BUILDS, (!left.is_empty()).then_some(Waiting { chosen_by, builds: left }))

@@ -33,7 +33,7 @@ impl<T: Serialize + DeserializeOwned + PartialEq> Note<T> {
 
     /// Adds the change to `commit`, if it is one.
     pub fn set(&self, commit: &mut Commit, store: &Store, partition: &PartitionName, value: Option<T>) -> Result<()> {
-        if self.get(store, partition)? != value {
+        if commit.noted(store, partition, self.0)? != value {
             commit.note(partition, self.0, value.as_ref());
         }
         Ok(())

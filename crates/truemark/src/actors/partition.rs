@@ -39,8 +39,6 @@ pub(crate) struct Partition {
     /// Tells the reconciler that the schedule may have changed.
     pub rescheduled: Notify,
     pub health: Mutex<Health>,
-    /// Held while the waiting builds are changed, since a turn does not see the notes that it has set itself.
-    pub builds: tokio::sync::Mutex<()>,
     current: watch::Sender<Arc<Current>>,
     queue_room: Arc<Semaphore>,
     /// Started by the first request, so that a partition that is only read costs no actor.
@@ -84,7 +82,6 @@ impl Partition {
             engine: engine.clone(),
             rescheduled: Notify::new(),
             health: Mutex::default(),
-            builds: tokio::sync::Mutex::default(),
             queue_room: Arc::new(Semaphore::new(limits::QUEUED_REQUESTS)),
             actor: OnceLock::new(),
         })
