@@ -7,7 +7,7 @@ use std::sync::{
 
 use futures::{FutureExt, StreamExt, future::join_all};
 use truemark::{
-    Condition, Error, Expect, FailureKind, Hash, Kind, Outcome, PutOptions, Settings, Supervisor,
+    Condition, Error, Expect, FailureKind, Hash, Kind, Outcome, PutOptions, Settings, Supervisor, limits,
     source::{Entry, Fetch, Listing, Source, SourceError},
 };
 use truemark_tests::{Fixture, Folder, ada, eventually, files};
@@ -34,6 +34,27 @@ async fn triggers_during_a_run_fold_into_one_more_and_reads_and_writes_go_on() {
     let (_, reports) = tokio::join!(store.run(), meanwhile);
     assert!(reports.iter().all(|report| report.paths.written == ["late"]));
     assert_eq!(store.source.fetches(), fetches + 2);
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_the_next_request_at_once_and_the_run_in_progress_still_lands() {
+    let store = Fixture::shipping(&[("a", "1")]).await;
+    store.source.write("a", "2");
+    let mut gate = store.source.gate();
+    let meanwhile = async {
+        gate.reached().await;
+        let mut waiting: Vec<_> = (1..limits::QUEUED_REQUESTS).map(|_| Box::pin(store.run())).collect();
+        assert!(waiting.iter_mut().all(|request| request.now_or_never().is_none()));
+        assert_eq!(store.sync("docs").await.unwrap_err().code(), "overloaded");
+        assert_eq!(store.put("docs", "mine", "1", ada()).await.unwrap_err().code(), "overloaded");
+        assert_eq!(store.text("a"), "1");
+        drop(gate);
+        join_all(waiting).await
+    };
+    let (first, reports) = tokio::join!(store.run(), meanwhile);
+    assert_eq!(first.paths.written, ["a"]);
+    assert!(reports.iter().all(|report| report.outcome == Outcome::Skipped));
+    store.edit("mine", "1").await;
 }
 
 #[tokio::test]

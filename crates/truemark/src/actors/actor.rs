@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::{
     Partition,
     partition::Reply,
-    transaction::{Job, take_turn},
+    transaction::{Decision, Job, Transaction, take_turn},
 };
 use crate::{Error, Report, Result, SyncOptions, engine::spawn_thread, run};
 
@@ -20,6 +20,15 @@ pub(super) enum Request {
     Sync(SyncOptions, Reply<Report>),
     Task(Task),
     Drain(oneshot::Sender<()>),
+}
+
+impl Request {
+    pub fn decide<T: Send + 'static>(
+        decide: impl Fn(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        reply: Reply<T>,
+    ) -> Self {
+        Self::Decide(Box::new(Decision::new(decide, reply)))
+    }
 }
 
 impl Message for Request {

@@ -16,7 +16,6 @@ use super::{
     Transaction,
     actor::{PartitionActor, Request},
     schedule::crash_pause,
-    transaction::Decision,
 };
 use crate::{Activity, Error, Report, Result, SyncOptions, engine::Engine, gc, limits};
 
@@ -64,7 +63,7 @@ impl Health {
 /// Where the answer to one request goes. It holds that request's place in the queue.
 pub(super) struct Reply<T> {
     answer: oneshot::Sender<Result<T>>,
-    _place: OwnedSemaphorePermit,
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 impl<T> Reply<T> {
@@ -116,20 +115,21 @@ impl Partition {
         self: &Arc<Self>,
         decide: impl Fn(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.request(|reply| Request::Decide(Box::new(Decision::new(decide, reply)))).await
+        self.queue(|reply| Request::decide(decide, reply)).await
     }
 
-    /// [`Partition::transact`] for a run's own thread.
+    /// [`Partition::transact`] for work that has a thread. That bounds it, so it takes no place in the queue, and a
+    /// run can land while the queue is full of those who wait for it.
     pub fn transact_blocking<T: Send + 'static>(
         self: &Arc<Self>,
         decide: impl Fn(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        futures::executor::block_on(self.transact(decide))
+        futures::executor::block_on(self.request(None, |reply| Request::decide(decide, reply)))
     }
 
     /// Asks for a run that begins after this call. Callers with the same options share one.
     pub async fn sync(self: &Arc<Self>, options: SyncOptions) -> Result<Report> {
-        self.request(|reply| Request::Sync(options, reply)).await
+        self.queue(|reply| Request::Sync(options, reply)).await
     }
 
     /// Does `work` on a thread of its own, while no run is using the source.
@@ -143,7 +143,7 @@ impl Partition {
                 Err(error) => reply.send(Err(error)),
             }))
         };
-        self.request(task).await
+        self.queue(task).await
     }
 
     /// Returns once every write that was accepted has been answered.
@@ -155,9 +155,17 @@ impl Partition {
         }
     }
 
-    async fn request<T>(self: &Arc<Self>, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
-        self.engine.check_running()?;
+    async fn queue<T>(self: &Arc<Self>, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {
         let place = self.queue_room.clone().try_acquire_owned().map_err(|_| Error::Overloaded(self.name.clone()))?;
+        self.request(Some(place), request).await
+    }
+
+    async fn request<T>(
+        self: &Arc<Self>,
+        place: Option<OwnedSemaphorePermit>,
+        request: impl FnOnce(Reply<T>) -> Request,
+    ) -> Result<T> {
+        self.engine.check_running()?;
         let (answer, answered) = oneshot::channel();
         let actor = self.actor.get_or_init(|| {
             let partition = self.clone();
