@@ -1,4 +1,4 @@
-use truemark_core::FailureKind;
+use truemark_core::{FailureKind, limits};
 
 /// Why a source could not be read or written. It fails the run, and no node changes.
 ///
@@ -40,6 +40,14 @@ impl SourceError {
     /// The source no longer lets us have its content. The partition is withheld from readers until a run succeeds.
     pub fn unauthorised(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Unauthorised, message)
+    }
+
+    /// The source has more nodes than a partition may hold.
+    pub fn too_many_nodes() -> Self {
+        Self::invalid(format!(
+            "the source has more than {} nodes; split it with `--subdir` or `--exclude`",
+            limits::NODES
+        ))
     }
 
     /// The subdirectory is not there, though one may be whose name differs only in letter case.

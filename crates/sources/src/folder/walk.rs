@@ -5,6 +5,7 @@ use std::{
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     path::Path,
+    sync::atomic::{AtomicUsize, Ordering},
     time::SystemTime,
 };
 
@@ -14,7 +15,7 @@ use rustix::{
     fs::{AtFlags, CWD, Dir, FileType, Stat},
     io::Errno,
 };
-use truemark_core::NodePath;
+use truemark_core::{NodePath, limits};
 
 use super::{
     file::{look_at, open_folder},
@@ -42,6 +43,7 @@ pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Listing, SourceErro
         began: SystemTime::now(),
         store: rustix::fs::stat(context.store_dir).ok(),
         changes_only: previous.is_some(),
+        files_taken: 0.into(),
         old: &old,
         new: Mutex::default(),
     };
@@ -98,6 +100,7 @@ struct Walk<'a> {
     began: SystemTime,
     store: Option<Stat>,
     changes_only: bool,
+    files_taken: AtomicUsize,
     old: &'a StatCache<'a>,
     new: Mutex<StatCache<'a>>,
 }
@@ -151,6 +154,9 @@ impl<'a> Walk<'a> {
             }
         }
         old_nodes.for_each(|(old, _)| note_gone(old));
+        if self.files_taken.fetch_add(files.len(), Ordering::Relaxed) + files.len() > limits::NODES {
+            return Err(SourceError::too_many_nodes());
+        }
 
         let look = |&(name, known): &(&str, Option<Known>)| match known.is_none().then(|| NodePath::new(&path_of(name)))
         {

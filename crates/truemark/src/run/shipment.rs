@@ -29,13 +29,13 @@ impl Shipment {
             }
         };
         let (edits, gaps) = sort_out(entries, old_gaps, &Filter::new(&basis.settings)?);
-        if start.len.max(edits.len() as u64) > limits::NODES as u64 {
-            return Err(too_many_nodes());
+        if edits.iter().filter(|(_, version)| version.is_some()).count() > limits::NODES {
+            return Err(SourceError::too_many_nodes().into());
         }
         check_no_clash(&edits)?;
         let manifest = start.edit(edits, store)?;
         if manifest.len > limits::NODES as u64 {
-            return Err(too_many_nodes());
+            return Err(SourceError::too_many_nodes().into());
         }
 
         let differences = old_manifest.diff(manifest, &Salvage(store))?;
@@ -120,11 +120,6 @@ fn check_room(path: &NodePath, manifest: Tree, store: &Store) -> Result<()> {
 fn clash(one: &str, other: &str) -> crate::Error {
     SourceError::invalid(format!("the source has both `{one}` and `{other}`, but a path cannot be a file and a folder"))
         .into()
-}
-
-fn too_many_nodes() -> crate::Error {
-    let message = format!("the source has more than {} nodes; split it with `--subdir` or `--exclude`", limits::NODES);
-    SourceError::invalid(message).into()
 }
 
 /// What is left of a tree that may have lost pages.
