@@ -47,7 +47,8 @@ pub fn for_code(code: &str, subject: &Subject) -> Option<String> {
         "freed" => "the event is still in the log, but the bytes are only in an earlier backup".into(),
         "content_lost" => format!("`truemark verify {name} --repair` fetches again what the source still has"),
         "damaged" => {
-            "`truemark verify` names the damage, and `truemark load` restores a backup into a new store".into()
+            "`truemark load` restores a backup into a new store; if this one opens, `truemark verify` names the damage"
+                .into()
         }
         "not_empty" => "export into a new or empty folder".into(),
         "stale" | "overloaded" => "run the command again".into(),

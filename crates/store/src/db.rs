@@ -15,8 +15,9 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     StoreError,
-    error::{During, Result},
+    error::{During, Result, beyond_use},
     layout::{make_private_dir, sync_dir},
+    witness::Witness,
 };
 
 /// A value is cut into parts of this size. Larger ones make sled spill to files that it never syncs.
@@ -37,6 +38,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 pub(crate) struct Db {
     dir: PathBuf,
     open: RwLock<Option<Open>>,
+    witness: Witness,
     /// Set after an error. A handle that has failed is never used again.
     broken: AtomicBool,
     closed: AtomicBool,
@@ -58,7 +60,8 @@ impl Open {
                 fs::remove_file(entry.path()).during("remove", &entry.path())?;
             }
         }
-        let sled = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open().during("open", dir)?;
+        let sled = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open();
+        let sled = explained(sled, "open", dir)?;
         for entry in fs::read_dir(dir).during("open", dir)?.flatten() {
             let mode = if entry.path().is_dir() { 0o700 } else { 0o600 };
             fs::set_permissions(entry.path(), Permissions::from_mode(mode)).during("restrict", &entry.path())?;
@@ -66,9 +69,31 @@ impl Open {
         Ok(Self { sled, file: File::open(&path).during("open", &path)? })
     }
 
+    fn checked(dir: &Path, witness: &Witness) -> Result<Self> {
+        let open = Self::new(dir)?;
+        witness.check(explained(open.commits(), "read", dir)?)?;
+        Ok(open)
+    }
+
+    fn commits(&self) -> sled::Result<u64> {
+        let stored = self.sled.get(part_key(key::COMMITS, 0))?;
+        Ok(stored.and_then(|count| rmp_serde::from_slice(&count).ok()).unwrap_or(0))
+    }
+
     fn sync(&self) -> sled::Result<()> {
         self.sled.flush()?;
         Ok(self.file.sync_data()?)
+    }
+}
+
+fn part_key(key: &[u8], part: usize) -> Vec<u8> {
+    [key, &(part as u32).to_be_bytes()].concat()
+}
+
+fn explained<T>(outcome: sled::Result<T>, action: &'static str, dir: &Path) -> Result<T> {
+    match outcome {
+        Err(sled::Error::Corruption { .. }) => Err(beyond_use(dir, "is corrupt")),
+        outcome => outcome.during(action, dir),
     }
 }
 
@@ -93,16 +118,13 @@ impl Db {
         sync_dir(dir)
     }
 
-    pub fn open(dir: PathBuf) -> Result<Self> {
+    pub fn open(dir: PathBuf, witness: Witness) -> Result<Self> {
         // sled would take a missing file for a new, empty database.
         if !dir.join("db").try_exists().during("open", &dir)? {
-            return Err(StoreError::Damaged(format!(
-                "`{}` is missing; restore the store from a backup",
-                dir.join("db").display()
-            )));
+            return Err(beyond_use(&dir.join("db"), "is missing"));
         }
-        let open = RwLock::new(Some(Open::new(&dir)?));
-        Ok(Self { dir, open, broken: false.into(), closed: false.into() })
+        let open = RwLock::new(Some(Open::checked(&dir, &witness)?));
+        Ok(Self { dir, open, witness, broken: false.into(), closed: false.into() })
     }
 
     pub fn close(&self) {
@@ -115,31 +137,34 @@ impl Db {
             let mut open = self.open.write();
             if self.broken.load(Ordering::SeqCst) && !self.closed.load(Ordering::SeqCst) {
                 open.take();
-                *open = Some(Open::new(&self.dir)?);
+                *open = Some(Open::checked(&self.dir, &self.witness)?);
                 self.broken.store(false, Ordering::SeqCst);
             }
         }
         let open = self.open.read();
         let result = work(open.as_ref().ok_or(StoreError::Closed)?);
-        result.inspect_err(|_| self.broken.store(true, Ordering::SeqCst)).during(action, &self.dir)
+        explained(result.inspect_err(|_| self.broken.store(true, Ordering::SeqCst)), action, &self.dir)
     }
 
-    /// Applies all writes or none, and returns once they would survive a power cut.
+    /// Applies all writes or none, and returns once they would survive a power cut. The caller has the turn.
     pub fn apply(&self, writes: &[Write]) -> Result<()> {
         self.with("write", |open| {
             let mut batch = sled::Batch::default();
             for (key, value) in writes {
-                let part_key = |part: usize| [key.as_slice(), &(part as u32).to_be_bytes()].concat();
                 let parts = value.as_deref().unwrap_or_default().chunks(PART_BYTES);
                 let mut leftover = parts.len();
-                parts.enumerate().for_each(|(part, bytes)| batch.insert(part_key(part), bytes));
-                while open.sled.contains_key(part_key(leftover))? {
-                    batch.remove(part_key(leftover));
+                parts.enumerate().for_each(|(part, bytes)| batch.insert(part_key(key, part), bytes));
+                while open.sled.contains_key(part_key(key, leftover))? {
+                    batch.remove(part_key(key, leftover));
                     leftover += 1;
                 }
             }
+            let commits = open.commits()? + 1;
+            batch.insert(part_key(key::COMMITS, 0), encode(&commits));
             open.sled.apply_batch(batch)?;
-            open.sync()
+            open.sync()?;
+            self.witness.note(commits);
+            Ok(())
         })
     }
 
@@ -187,6 +212,7 @@ pub(crate) mod key {
     pub const SNAPSHOTS: u8 = b's';
     pub const LEDGER: &[u8] = b"packs";
     pub const FOLLOWS: &[u8] = b"follows";
+    pub const COMMITS: &[u8] = b"commits";
     pub const DAMAGE: &[u8] = b"damage";
 
     pub fn of(kind: u8, partition: &PartitionName) -> Vec<u8> {

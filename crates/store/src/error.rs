@@ -81,6 +81,11 @@ impl From<StoreError> for PageError {
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
+/// Damage that nothing in the store can mend.
+pub(crate) fn beyond_use(path: &Path, fault: &str) -> StoreError {
+    StoreError::Damaged(format!("`{}` {fault}; restore the store from a backup", path.display()))
+}
+
 /// Adds what was being done, and to what, to an I/O error.
 pub(crate) trait During<T> {
     fn during(self, action: &'static str, path: &Path) -> Result<T>;

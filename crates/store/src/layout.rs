@@ -10,12 +10,13 @@ use std::{
 use crate::{
     StoreError,
     db::Db,
-    error::{During, Result},
+    error::{During, Result, beyond_use},
 };
 
 /// The version of the disk format that this release writes.
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_PREFIX: &str = "truemark store ";
+pub(crate) const WITNESS: &str = "commits";
 /// What a folder may hold and still become a store: a creation that was cut short, and a mount point's own folder.
 const HARMLESS: [&str; 3] = ["lock", "format.new", "lost+found"];
 
@@ -60,10 +61,7 @@ impl Layout {
     fn create(&self, allowed: bool) -> Result<()> {
         let dir = &self.dir;
         if fs::read_dir(dir.join("packs")).is_ok_and(|mut packs| packs.next().is_some()) {
-            return Err(StoreError::Damaged(format!(
-                "`{}` is missing; restore the store from a backup",
-                dir.join("log").display()
-            )));
+            return Err(beyond_use(&dir.join("log"), "is missing"));
         }
         if !allowed {
             return Err(StoreError::NoStore(dir.clone()));
@@ -86,6 +84,7 @@ impl Layout {
     pub fn erase(&self) -> Result<()> {
         let dir = &self.dir;
         ["cache", "index", "packs"].iter().try_for_each(|name| remove_dir(&dir.join(name)))?;
+        fs::remove_file(dir.join(WITNESS)).during("remove", dir)?;
         fs::rename(dir.join("log"), dir.join("log.new")).during("remove", dir)?;
         remove_dir(&dir.join("log.new"))?;
         ["format", "lock"].iter().try_for_each(|name| fs::remove_file(dir.join(name))).during("remove", dir)?;

@@ -14,6 +14,7 @@ mod layout;
 mod log;
 mod snapshot;
 mod store;
+mod witness;
 
 pub use commit::{Append, Commit};
 pub use content::{BodyReader, CHUNK_BYTES};

@@ -19,7 +19,8 @@ use crate::{
     db::{Db, encode, key},
     draft::Drafts,
     error::Result,
-    layout::{Layout, remove_dir},
+    layout::{Layout, WITNESS, remove_dir},
+    witness::Witness,
 };
 
 /// Room for all pages of a million nodes.
@@ -62,7 +63,7 @@ impl Store {
     /// store that is [busy](StoreError::Busy).
     pub fn open(dir: &Path, create: bool) -> Result<Self> {
         let layout = Layout::acquire(dir, create)?;
-        let db = Db::open(layout.dir.join("log"))?;
+        let db = Db::open(layout.dir.join("log"), Witness::open(&layout.dir.join(WITNESS))?)?;
         let contents = Contents::open(&layout.dir, &db)?;
         Ok(Self {
             cached_epoch: contents.epoch().into(),

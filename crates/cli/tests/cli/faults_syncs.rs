@@ -28,9 +28,10 @@ fn is_pack(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "pack")
 }
 
-/// Caches, indexes and sled's snapshots can be rebuilt, and the lock holds nothing.
+/// Caches, indexes and sled's snapshots can be rebuilt, the lock holds nothing, and the count of commits may lag.
 fn matters(path: &Path) -> bool {
-    let can_go = |part: &str| ["cache", "index", "lock", "blobs"].contains(&part) || part.starts_with("snap.");
+    let can_go =
+        |part: &str| ["cache", "index", "lock", "blobs", "commits"].contains(&part) || part.starts_with("snap.");
     !path.iter().any(|part| can_go(part.to_str().unwrap()))
 }
 
@@ -53,6 +54,12 @@ impl Disk {
                 if handle.ends_with("log/db") {
                     assert!(!self.at_risk().into_iter().any(|path| is_pack(path)), "the log went ahead of a pack");
                     self.commits += 1;
+                }
+                if handle.ends_with("commits") {
+                    assert!(
+                        !self.written.contains(&handle.with_file_name("log/db")),
+                        "the count went ahead of the log"
+                    );
                 }
                 self.written.insert(handle);
             }

@@ -14,9 +14,17 @@ use crate::{
 };
 
 impl Shared {
+    /// Finds the content that has come back since it was lost, so that it is not freed as unknown.
+    pub fn take_stock(&self) -> Result<()> {
+        self.sync()?;
+        self.check_packs()?;
+        let has_come_back = self.readmit_packs()? | self.readmit_frames();
+        if has_come_back { self.read_index_from_packs() } else { Ok(()) }
+    }
+
     /// Keeps only `live`, and returns how many bytes that freed. `save_ledger` is the moment at which the old packs
     /// stop counting: a crash before it leaves them all, and the first open after it deletes them.
-    pub fn compact(&self, live: &HashSet<Hash>, save_ledger: impl FnOnce() -> Result<()>) -> Result<u64> {
+    pub fn compact(&self, live: &HashSet<Hash>, save_ledger: impl Fn() -> Result<()>) -> Result<u64> {
         self.check_packs()?;
         self.mend_index()?;
         // With every old frame in a segment, a reader finds it again at once if its copy is given up.
@@ -33,6 +41,9 @@ impl Shared {
         save_ledger()?;
         let floor = self.writer.lock().ledger.floor;
         self.remove_packs(..floor)?;
+        // From here on, a pack with one of those numbers is a copy that someone put back.
+        self.writer.lock().ledger.floor = 0;
+        save_ledger()?;
         if freed > 0 {
             self.write_segment(true)?;
         }

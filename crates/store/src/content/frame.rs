@@ -153,3 +153,10 @@ pub fn is_intact(pack: &File, within: Range<u64>, header: &Header) -> io::Result
     pack.read_exact_at(&mut frame, within.start)?;
     Ok(open(header.hash, &frame).is_some())
 }
+
+/// Like [`is_intact`], for a frame whose header has not been read. One that cannot be read is not.
+pub fn is_intact_at(pack: &File, within: Range<u64>) -> bool {
+    let mut bytes = [0; HEADER_BYTES];
+    let header = pack.read_exact_at(&mut bytes, within.start).ok().and_then(|()| Header::decode(&bytes));
+    header.is_some_and(|header| is_intact(pack, within, &header).unwrap_or(false))
+}

@@ -56,13 +56,19 @@ impl Shared {
         if is_due { self.write_segment(false) } else { Ok(()) }
     }
 
-    /// Replaces the segments with one that is read from the packs themselves.
+    /// Forgets what is known of the packs, and looks at them again.
     pub fn reindex(&self) -> Result<()> {
         self.sync()?;
         self.check_packs()?;
-        self.discard_segments(|_| true)?;
+        self.readmit_packs()?;
         // A pack may have been put back from a copy, and a frame that is still damaged is found again.
         self.catalog.write().damaged.clear();
+        self.read_index_from_packs()
+    }
+
+    /// Replaces the segments with one that is read from the packs themselves.
+    pub(super) fn read_index_from_packs(&self) -> Result<()> {
+        self.discard_segments(|_| true)?;
         self.raise_epoch();
         self.write_segment(true)
     }

@@ -14,7 +14,7 @@ use crate::{
 pub struct Ledger {
     /// Rises whenever content is lost or freed.
     pub epoch: u64,
-    /// Packs below this number were freed. A file that is left of one is deleted.
+    /// Packs below this number were freed, and have yet to be deleted.
     pub floor: u32,
     /// The pack that takes new frames. Those before it are never written again.
     pub active: u32,

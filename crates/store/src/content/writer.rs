@@ -1,6 +1,7 @@
 //! Appending to the active pack, and making that durable.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::ErrorKind,
     os::unix::fs::{FileExt, MetadataExt},
@@ -27,8 +28,8 @@ const PACK_BYTES: u64 = 1 << 30;
 pub struct Writer {
     /// What is durable, but for the epoch.
     pub ledger: Ledger,
-    /// The ledger and the number of damaged frames, as the log has them.
-    pub saved: (Ledger, usize),
+    /// The ledger and the damaged frames, as the log has them.
+    pub saved: (Ledger, BTreeSet<Address>),
     /// The active pack, once it exists.
     pub file: Option<Arc<File>>,
     /// How much of it has been written to the file.
@@ -199,7 +200,7 @@ impl Shared {
         let catalog = self.catalog.read();
         Records {
             ledger: Some(ledger).filter(|ledger| *ledger != writer.saved.0),
-            damaged: (catalog.damaged.len() != writer.saved.1).then(|| catalog.damaged.clone()),
+            damaged: (catalog.damaged != writer.saved.1).then(|| catalog.damaged.clone()),
         }
     }
 
@@ -209,7 +210,7 @@ impl Shared {
             writer.saved.0 = ledger;
         }
         if let Some(damaged) = records.damaged {
-            writer.saved.1 = damaged.len();
+            writer.saved.1 = damaged;
         }
     }
 }
