@@ -46,6 +46,8 @@ pub struct Rulings {
     pub vetoed: BTreeMap<NodePath, String>,
     /// Nodes whose bytes are lost from the store.
     pub lost: BTreeSet<NodePath>,
+    /// Where the store has lost the very names of nodes.
+    pub unlisted: Vec<FailedNode>,
 }
 
 /// What a run does. Every list is in path order.
@@ -261,7 +263,7 @@ fn gather(survey: &Survey<'_>, steps: Vec<Step>, rulings: &Rulings) -> Plan {
     let lost = rulings.lost.iter().filter(stays).map(|path| {
         FailedNode::new(path.as_str(), "its bytes are lost from the store and upstream lacks them; write or delete it")
     });
-    plan.undone.failed.extend(lost);
+    plan.undone.failed.extend(lost.chain(rulings.unlisted.iter().cloned()));
     plan.undone.failed.sort_by(|a, b| a.path.cmp(&b.path));
     plan.undone.failed.dedup_by(|a, b| a.path == b.path);
     plan

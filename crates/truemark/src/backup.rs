@@ -13,7 +13,8 @@ use truemark_store::{Append, CHUNK_BYTES, Commit, Head, Sealed, Store};
 
 use crate::{Error, Result, Supervisor, engine::Engine, notes, reach::Mentions};
 
-const MAGIC: &str = "truemark backup ";
+/// How every backup begins.
+pub const BACKUP_MAGIC: &str = "truemark backup ";
 const VERSION: u32 = 1;
 const COMPRESSION_LEVEL: i32 = 1;
 /// As many as it takes to keep up with the one that reads and checks the content.
@@ -96,7 +97,7 @@ fn unwritable(error: io::Error) -> Error {
 
 pub(crate) fn backup(engine: &Arc<Engine>, mut writer: impl Write) -> Result<Archived> {
     let (store, _no_gc) = (&*engine.store, engine.maintenance.read());
-    writeln!(writer, "{MAGIC}{VERSION}").map_err(unwritable)?;
+    writeln!(writer, "{BACKUP_MAGIC}{VERSION}").map_err(unwritable)?;
     let mut encoder = zstd::Encoder::new(writer, COMPRESSION_LEVEL).map_err(unwritable)?;
     encoder.include_checksum(true).and_then(|()| encoder.multithread(COMPRESSION_THREADS)).map_err(unwritable)?;
     let mut sink = Sink { encoder, hasher: blake3::Hasher::new() };
@@ -104,7 +105,7 @@ pub(crate) fn backup(engine: &Arc<Engine>, mut writer: impl Write) -> Result<Arc
     for (name, head) in store.heads()? {
         let mentions = Mentions::of(store, &name, head)?;
         let needs = mentions.needs(store, &name, mentions.state.kept_from)?;
-        let optional: HashSet<_> = needs.optional.iter().collect();
+        let optional = &needs.optional;
         for hash in store.in_disk_order(needs.hashes().filter(|hash| written.insert(*hash))) {
             let mut is_whole = sink.put_content(store, hash)?;
             if !is_whole && !optional.contains(&hash) {
@@ -198,7 +199,8 @@ pub(crate) fn load(engine: &Arc<Engine>, reader: impl Read) -> Result<Archived> 
 fn after_header<R: Read>(reader: R) -> Result<BufReader<R>> {
     let (mut reader, mut line) = (BufReader::with_capacity(128 << 10, reader), Vec::new());
     reader.by_ref().take(64).read_until(b'\n', &mut line).map_err(|error| Error::io("read the backup", error))?;
-    match str::from_utf8(&line).ok().and_then(|line| line.strip_prefix(MAGIC)?.strip_suffix('\n')?.parse().ok()) {
+    match str::from_utf8(&line).ok().and_then(|line| line.strip_prefix(BACKUP_MAGIC)?.strip_suffix('\n')?.parse().ok())
+    {
         Some(VERSION) => Ok(reader),
         Some(newer @ VERSION..) => {
             Err(Error::invalid(format!("the backup has format {newer}; load it with a later release")))

@@ -75,7 +75,7 @@ pub(crate) fn collect_store(engine: &Engine) -> Result<u64> {
         let mut live = HashSet::new();
         for name in store.partitions()? {
             let mentions = Mentions::of(store, &name, store.head(&name)?)?;
-            live.extend(mentions.needs(store, &name, mentions.state.kept_from)?.hashes());
+            live.extend(mentions.needs(store, &name, mentions.state.kept_from)?.into_live(&name)?);
             live.extend(store.latest_snapshot(&name)?);
         }
         Ok::<_, Error>(live)

@@ -60,7 +60,7 @@ mod view;
 pub use adopt::Adopted;
 pub use audit::{Explanation, FileDiff, LogEntry, NextRun, Origin, Problem, ProblemKind, Verification, VerifyOptions};
 pub use authority::{ReplicaStatus, Staleness};
-pub use backup::Archived;
+pub use backup::{Archived, BACKUP_MAGIC};
 pub use builder::{Builder, Candidate, Progress};
 pub use configure::SettingsChange;
 pub use edit::{PutOptions, Sides, Written};

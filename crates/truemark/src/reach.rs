@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use truemark_core::{Event, Hash, NodePath, PageError, Pages, PartitionName, Record, Resolution, State, Tree, Version};
-use truemark_store::{Head, Store};
+use truemark_store::{Head, Store, StoreError};
 
 use crate::Result;
 
@@ -63,14 +63,41 @@ pub(crate) struct Needs {
     pub lists: Vec<(u64, Hash)>,
     /// Each body with one place where it is used.
     pub bodies: HashMap<Hash, (u64, NodePath)>,
-    /// Bases that a purge may have taken. They are kept if they are there.
-    pub optional: Vec<Hash>,
+    /// Kept if it is there: bases that a purge may have taken, and what is lost of history that the owner gave up.
+    pub optional: HashSet<Hash>,
+    /// Whether lost pages hide some of the partition's current nodes.
+    hides_nodes: bool,
 }
 
 impl Needs {
     pub fn hashes(&self) -> impl Iterator<Item = Hash> {
         let lists = self.lists.iter().map(|(_, hash)| hash);
         self.pages.iter().chain(lists).chain(self.bodies.keys()).chain(&self.optional).copied()
+    }
+
+    /// The content to keep when all else is freed.
+    pub fn into_live(self, partition: &PartitionName) -> Result<HashSet<Hash>> {
+        if self.hides_nodes {
+            return Err(StoreError::Damaged(format!(
+                "`{partition}` has lost part of its list of nodes, so nothing was freed; put the pack back, or run \
+                 `truemark sync {partition}`"
+            ))
+            .into());
+        }
+        Ok(self.hashes().collect())
+    }
+
+    /// The owner gave up the history before `kept_from`, and what is lost of it can never come back.
+    fn excuse_before(&mut self, kept_from: u64) {
+        let is_given_up = |(seq, _): &mut (u64, Hash)| *seq < kept_from;
+        for (_, page) in self.lost_pages.extract_if(.., is_given_up) {
+            self.pages.remove(&page);
+            self.optional.insert(page);
+        }
+        self.optional.extend(self.lists.extract_if(.., is_given_up).map(|(_, list)| list));
+        for required in self.lists.iter().map(|(_, list)| list).chain(self.bodies.keys()) {
+            self.optional.remove(required);
+        }
     }
 
     fn add(&mut self, seq: u64, path: &NodePath, version: Version) {
@@ -144,7 +171,7 @@ impl Mentions {
         for (path, base) in bases.filter_map(|(path, base)| Some((path, (*base)?))) {
             match purged_at {
                 0 => needs.add(horizon, path, base),
-                _ if kept_from > purged_at => needs.optional.push(base.hash),
+                _ if kept_from > purged_at => drop(needs.optional.insert(base.hash)),
                 _ => {}
             }
         }
@@ -156,6 +183,9 @@ impl Mentions {
             .iter()
             .filter(|write| write.seq > kept_from || write.by_person && only_here.contains(&write.version.hash));
         kept.for_each(|write| needs.add(write.seq, &write.path, write.version));
+        needs.hides_nodes = !needs.lost_pages.is_empty()
+            && !walk(store, self.state.tree, &mut HashSet::new(), |_, _| Ok(()))?.is_empty();
+        needs.excuse_before(kept_from);
         Ok(needs)
     }
 

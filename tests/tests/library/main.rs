@@ -15,6 +15,7 @@ mod git_transport;
 mod hooks;
 mod protection;
 mod reconciler;
+mod recovery;
 mod replicas;
 mod resolving;
 mod simulation;

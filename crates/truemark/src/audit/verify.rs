@@ -293,8 +293,7 @@ fn check_content(store: &Store, name: &PartitionName, mentions: &Mentions, probl
     };
     let lost_lists = damaged(needs.lists.iter().map(|(_, hash)| *hash).collect())?;
     let lists = needs.lists.iter().filter(|(_, hash)| lost_lists.contains(hash));
-    // The owner gave up the history before this, and what is lost of it can never come back.
-    for (seq, hash) in needs.lost_pages.iter().chain(lists).filter(|(seq, _)| *seq >= mentions.state.kept_from) {
+    for (seq, hash) in needs.lost_pages.iter().chain(lists) {
         problems.push(Problem::at(
             ProblemKind::DamagedContent,
             *seq,

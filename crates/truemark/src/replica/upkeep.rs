@@ -47,8 +47,9 @@ pub(super) fn only_in_cache(
     name: &PartitionName,
     damaged: &HashSet<Hash>,
 ) -> Result<Vec<Hash>> {
-    let (head, needs) = needs_of(store, name)?;
-    let (needs, stock) = (Needs { optional: Vec::new(), ..needs }, &session.stock(name)? - damaged);
+    let (head, mut needs) = needs_of(store, name)?;
+    needs.optional.clear();
+    let stock = &session.stock(name)? - damaged;
     // If the log has moved on, a sweep may have been right to free it.
     let is_current = session.tip(name)?.is_some_and(|tip| tip.head == head.hash);
     Ok(Vec::from_iter(select(store, needs.hashes().filter(|hash| is_current && !stock.contains(hash)), true)?))
@@ -61,7 +62,7 @@ impl Replica {
         self.advance_all(engine)?;
         for name in store.partitions()? {
             let (head, needs) = self.fill(store, &name)?;
-            self.database.session()?.sweep(&name, head.seq, needs.hashes().collect())?;
+            self.database.session()?.sweep(&name, head.seq, needs.into_live(&name)?)?;
         }
         self.database.session()?.announce_sweep()?;
         self.collect_cache(engine)

@@ -10,7 +10,7 @@ use truemark_store::{Store, StoreError};
 use super::{
     gaps_of,
     intake::Basis,
-    loss::{Loss, salvage},
+    loss::{Loss, salvage, unrecoverable},
     review::Review,
     shipment::Shipment,
     undone_of,
@@ -64,7 +64,9 @@ impl Landing {
 
     fn import(&self, transaction: &mut Transaction<'_>, loss: &Loss) -> Result<Report> {
         let (store, upstream) = (transaction.store, &self.shipment.upstream);
+        let mut unlisted = Vec::new();
         if loss.tree {
+            unlisted = unrecoverable(store, transaction.state());
             transaction.append(salvage(store, transaction.state())?);
         }
         let mut merged = Vec::new();
@@ -83,7 +85,7 @@ impl Landing {
             }
         }
         let survey = survey(transaction.state(), upstream.manifest, &self.shipment.gaps, store)?;
-        let plan = self.plan(&survey, loss);
+        let plan = self.plan(&survey, Rulings { lost: loss.nodes.clone(), unlisted, ..self.review.rulings.clone() });
         let events = plan.events(&survey, upstream.revision.as_deref(), store)?;
         for event in events {
             transaction.append(event);
@@ -101,12 +103,11 @@ impl Landing {
         Ok(Report { reason, ..Report::new(transaction.name.clone(), transaction.state().seq, verdict, paths) })
     }
 
-    fn plan(&self, survey: &Survey<'_>, loss: &Loss) -> Plan {
+    fn plan(&self, survey: &Survey<'_>, mut rulings: Rulings) -> Plan {
         let Basis { settings, options, .. } = &self.basis;
         let is_approved = self.shipment.certified || options.approve == Some(self.shipment.upstream.fingerprint);
         let guard =
             if is_approved || is_feed(settings) { Guard::Waived } else { Guard::MaxShrink(settings.max_shrink) };
-        let mut rulings = Rulings { lost: loss.nodes.clone(), ..self.review.rulings.clone() };
         if let Some(asked) = &self.review.asked {
             for standing in
                 survey.standings.iter().filter(|standing| standing.shipped.is_none() && !asked.contains(&standing.path))

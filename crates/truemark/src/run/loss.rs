@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use truemark_core::{Event, NodePath, PartitionName, State, Transition, Tree};
+use truemark_core::{Event, FailedNode, NodePath, PartitionName, State, Transition, Tree};
 use truemark_store::Store;
 
 use super::shipment::rebuild;
@@ -44,7 +44,9 @@ impl Loss {
         let (tree, lost_nodes) = missing_in(state.tree, store)?;
         loss.tree = tree;
         loss.nodes.extend(lost_nodes.into_iter().filter(|path| !state.recent.contains_key(path)));
-        for (path, version) in &state.recent {
+        // The log names people's nodes even where their page is lost.
+        let local = state.local.iter().filter(|_| tree).map(|(path, change)| (path, &change.version));
+        for (path, version) in state.recent.iter().chain(local) {
             if let Some(version) = version
                 && !store.has(version.hash)?
             {
@@ -74,6 +76,17 @@ fn missing_in(tree: Tree, store: &Store) -> Result<(bool, Vec<NodePath>)> {
         Ok(())
     })?;
     Ok((!lost_pages.is_empty(), nodes))
+}
+
+/// Where lost pages may have listed nodes that neither upstream nor the log can name again.
+pub(super) fn unrecoverable(store: &Store, state: &State) -> Vec<FailedNode> {
+    let has_hole = |claim: &&NodePath| {
+        state.get(claim, store).is_err() || state.nodes_below(claim, store).any(|node| node.is_err())
+    };
+    let claims = state.claims.iter().filter(has_hole).map(NodePath::as_str);
+    let has_retained = state.measured().is_some_and(|measured| measured.retained > 0);
+    let reason = "the store lost part of its list, so nodes that upstream lacks may be gone; look in a backup";
+    has_retained.then_some("./").into_iter().chain(claims).map(|path| FailedNode::new(path, reason)).collect()
 }
 
 /// Goes on with what is left of the partition's tree. People's nodes are in the log itself, so they all stay.
