@@ -4,6 +4,7 @@
 //! store, and `print` writes its outputs for people or as JSON Lines. `exit` has the exit codes and `hint` the next
 //! step after an error.
 
+mod archive;
 mod args;
 mod exit;
 mod hint;
@@ -27,7 +28,10 @@ use crate::{
 };
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => return print::usage(&usage),
+    };
     // A command reports its own trouble. The service has only its log for that.
     let by_default = || matches!(cli.action, Action::Serve { .. }).then(|| EnvFilter::new("truemark=warn"));
     if let Some(filter) = EnvFilter::try_from_env("TRUEMARK_LOG").ok().or_else(by_default) {

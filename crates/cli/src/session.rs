@@ -3,7 +3,7 @@
 //! While this process holds the store, it never waits for a pipe: the other end may be a command that wants the store.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, BufWriter, Cursor, IsTerminal, Read, Seek, Write},
     os::fd::AsFd,
     path::Path,
@@ -12,13 +12,14 @@ use std::{
     time::Duration,
 };
 
-use tempfile::{NamedTempFile, SpooledTempFile};
+use tempfile::SpooledTempFile;
 use truemark::{
     Error,
     command::{Command, Connection, Fault, Output},
 };
 
 use crate::{
+    archive::Archive,
     args::{Global, Prepared, Request},
     exit::{self, Exit},
     hint::{self, Subject},
@@ -80,7 +81,9 @@ impl Session<'_> {
     fn once(&mut self, prepared: &Prepared) -> Result<(), Fault> {
         let Prepared { command, file, check, .. } = prepared;
         let mut input = if command.takes_input() { read_ahead(file.as_deref())? } else { Box::new(io::empty()) };
-        let mut archive = matches!(command, Command::Backup).then(|| Archive::begin(file.as_deref())).transpose()?;
+        let mut archive = matches!(command, Command::Backup)
+            .then(|| Archive::begin(file.as_deref(), &self.global.store))
+            .transpose()?;
         let is_following = matches!(command, Command::History { follow: true, .. });
 
         let indicator = Indicator::start();
@@ -94,8 +97,10 @@ impl Session<'_> {
         let done = connection.execute(&mut input, &mut |output| {
             self.exit = self.exit.max(Exit::of_output(&output, *check));
             match (&output, &mut archive) {
-                (Output::Bytes(bytes), Some(archive)) => return archive.file.write_all(bytes),
-                (Output::Archived(_), archive @ Some(_)) => archive.take().map_or(Ok(()), Archive::finish)?,
+                (Output::Bytes(bytes), Some(archive)) => return archive.write(bytes),
+                (Output::Archived(archived), archive) => {
+                    indicator.around(|| archive.take().map_or(Ok(()), |archive| archive.finish(archived)))?
+                }
                 (Output::Event(entry), _) => self.last_event = Some(entry.seq),
                 _ => {}
             }
@@ -190,33 +195,5 @@ impl Stdout {
             io::copy(&mut io::BufReader::with_capacity(256 << 10, spool), &mut io::stdout())?;
         }
         io::stdout().flush()
-    }
-}
-
-/// A backup on its way to its file, which is replaced only by a whole one.
-struct Archive<'a> {
-    file: NamedTempFile,
-    path: &'a Path,
-    folder: &'a Path,
-}
-
-impl<'a> Archive<'a> {
-    fn begin(path: Option<&'a Path>) -> Result<Self, Error> {
-        let is_file = |path: &&Path| fs::metadata(path).map_or(true, |found| found.is_file());
-        let path = path
-            .filter(is_file)
-            .ok_or_else(|| Error::InvalidInput("a backup goes into a file; give its name".into()))?;
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let unwritable = |cause: io::Error| Error::Io {
-            action: format!("write `{}`", path.display()),
-            cause: Arc::new(cause.kind().into()),
-        };
-        Ok(Self { file: NamedTempFile::new_in(folder).map_err(unwritable)?, path, folder })
-    }
-
-    fn finish(self) -> io::Result<()> {
-        self.file.as_file().sync_all()?;
-        self.file.persist(self.path)?;
-        File::open(self.folder)?.sync_all()
     }
 }

@@ -10,9 +10,9 @@ use url::Url;
 
 use crate::{Source, SourceError, folder::Folder};
 
+const FEED: &str = "feed+";
 const GIT_SCHEMES: [&str; 4] = ["https", "ssh", "file", "http"];
 const FEED_SCHEMES: [&str; 2] = ["https", "http"];
-/// Query parameters that carry a credential by convention.
 const SECRET_PARAMETERS: [&str; 8] =
     ["token", "access_token", "private_token", "api_key", "apikey", "key", "password", "secret"];
 
@@ -38,14 +38,23 @@ pub fn built_in(settings: &Settings) -> Result<Arc<dyn Source>, SourceError> {
 ///
 /// An error never repeats a URL, since that may hold one.
 pub fn locate(source: &str) -> Result<String, SourceError> {
+    let source = &match source.split_at_checked(FEED.len()) {
+        Some((start, url)) if start.eq_ignore_ascii_case(FEED) && url.contains("://") => format!("{FEED}{url}"),
+        _ => source.to_owned(),
+    };
     match Settings::new(source).kind() {
         _ if source.trim().is_empty() => Err(SourceError::invalid("the source is empty; give a path or a URL")),
         SourceKind::Folder(path) | SourceKind::LocalGit(path) => absolute(path),
         SourceKind::Host(_) => Ok(source.to_owned()),
-        SourceKind::Feed(url) => Ok(format!("feed+{}", check_url(url, &FEED_SCHEMES)?)),
+        SourceKind::Feed(url) => Ok(format!("{FEED}{}", check_url(url, &FEED_SCHEMES)?)),
         SourceKind::RemoteGit(url) if url.contains("://") => check_url(url, &GIT_SCHEMES),
         SourceKind::RemoteGit(address) => check_ssh_address(address),
     }
+}
+
+/// Whether a query parameter of this name carries a credential by convention.
+pub fn names_a_credential(parameter: &str) -> bool {
+    SECRET_PARAMETERS.iter().any(|secret| secret.eq_ignore_ascii_case(&parameter.trim().replace('-', "_")))
 }
 
 /// Whether a token meant for the one source may be sent to the other.
@@ -82,10 +91,9 @@ fn check_url(text: &str, schemes: &[&str]) -> Result<String, SourceError> {
             schemes.join("://, ")
         )));
     }
-    let is_secret = |name: &str| SECRET_PARAMETERS.iter().any(|secret| secret.eq_ignore_ascii_case(name));
     // An ssh user is an account's name. Over HTTP the same place often holds the token itself.
     let has_user = !url.username().is_empty() && url.scheme() != "ssh";
-    if has_user || url.password().is_some() || url.query_pairs().any(|(name, _)| is_secret(&name)) {
+    if has_user || url.password().is_some() || url.query_pairs().any(|(name, _)| names_a_credential(&name)) {
         return Err(credential_in_url());
     }
     let (_, rest) = text.split_once(':').unwrap_or_default();

@@ -15,6 +15,8 @@ use truemark_store::StoreError;
 use crate::{Error, Result, Supervisor, actors::Partition, limits, run::find_clash};
 
 const DEFAULT_SYSTEM_AUTHORS: [&str; 2] = ["system", "system-security"];
+/// Parts of the names that other importers give to a field for a person.
+const PERSON_WORDS: [&str; 6] = ["author", "user", "owner", "creator", "editor", "edby"];
 
 /// What an `adopt` loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,9 +196,13 @@ fn node(mut fields: Fields) -> Result<Line, String> {
     // An author under another name would make a person's node the import's, and the next run would prune it.
     let says_nobody = fields.0.get("author").is_some_and(|(_, author)| author.is_null());
     let author = fields.text("author")?.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
-    let other_text =
-        fields.0.values().find(|(_, value)| value.is_object() || value.as_str().is_some_and(|text| !text.is_empty()));
-    if let Some((name, _)) = other_text.filter(|_| author.is_none() && !says_nobody) {
+    let could_name_one = |(key, (_, value)): &(&String, &(String, Value))| match value {
+        Value::String(text) => !text.is_empty(),
+        Value::Object(_) => true,
+        Value::Array(_) | Value::Number(_) => PERSON_WORDS.iter().any(|word| key.contains(word)),
+        Value::Null | Value::Bool(_) => false,
+    };
+    if let Some((_, (name, _))) = fields.0.iter().find(could_name_one).filter(|_| author.is_none() && !says_nobody) {
         return Err(format!("the node has `{name:.40}` but no `author`; name its author, or write `\"author\":null`"));
     }
     Ok(Line::Node { path, kind, bytes, author })

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use truemark_core::{Event, Follow, NodePath, OnConflict, Outcome, PruneMode, Settings, SourceKind, decide};
-use truemark_sources::{Filter, locate, same_origin};
+use truemark_sources::{Filter, locate, names_a_credential, same_origin};
 
 use crate::{Error, Report, Result, Supervisor, SyncOptions, notes, run};
 
@@ -132,6 +132,11 @@ fn fault_in(settings: &Settings) -> Option<&'static str> {
         (
             settings.token_env.as_deref().is_some_and(|name| name.is_empty() || !is_variable(name)),
             "`--token-env` takes the name of an environment variable, such as `DOCS_TOKEN`, and not its value",
+        ),
+        (
+            settings.filters.keys().any(|key| names_a_credential(key)),
+            "a `--filter` holds a credential, which would end up in the log; name its variable with `--token-env`, \
+             or if it is no secret, put it in the profile's `query`",
         ),
         (is_feed && settings.reference.is_some(), "a feed has no refs; clear it with `--ref ''`"),
         (is_feed && settings.subdir.is_some(), "a feed has no subdirectories; clear it with `--subdir ''`"),

@@ -7,14 +7,25 @@ use jiff::{Timestamp, civil, tz::Offset};
 
 use crate::{Error, Point, Result};
 
+const UNIT_WORDS: [(&str, &str); 4] = [("byte", "b"), ("kilobyte", "kb"), ("megabyte", "mb"), ("gigabyte", "gb")];
+
 /// A number of bytes, such as `4096`, `10 MB` or `1.5GiB`. `KB` is 1000 bytes, and `KiB` is 1024.
 pub fn size(text: &str) -> Result<u64> {
     let invalid = |cause: &str| Error::invalid(format!("`{text}` is not a size: {cause}"));
     if text.contains(',') {
         return Err(invalid("a comma could mark decimals or thousands; write it like `1.5MB` or `1500`"));
     }
-    let parsed = text.trim().replace('_', "").parse::<ByteSize>();
-    parsed.map(|size| size.0).map_err(|_| invalid("write it like `4096`, `10MB` or `256MiB`"))
+    let typed = text.trim().replace('_', "").to_lowercase();
+    let (number, unit) = typed.split_at(typed.trim_end_matches(char::is_alphabetic).len());
+    let unit = UNIT_WORDS.iter().find(|(word, _)| *word == unit.trim_end_matches('s')).map_or(unit, |(_, unit)| unit);
+    if number.contains('.') && ["", "b"].contains(&unit) {
+        return Err(invalid("a dot needs a unit, since it could mark thousands; write it like `1.5MB` or `1500`"));
+    }
+    match format!("{number}{unit}").parse() {
+        Ok(ByteSize(u64::MAX)) => Err(invalid("it is too large")),
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) => Err(invalid("write it like `4096`, `10MB` or `256MiB`")),
+    }
 }
 
 /// A length of time, such as `30s`, `5 minutes` or `1h30m`.
@@ -34,8 +45,8 @@ pub fn point(text: &str) -> Result<Point> {
     if let Ok(seq) = typed.parse() {
         return Ok(Point::Seq(seq));
     }
-    let zoned = typed.strip_suffix("UTC").or(typed.strip_suffix("utc")).map(|time| format!("{}Z", time.trim_end()));
-    if let Ok(time) = zoned.as_deref().unwrap_or(typed).parse::<Timestamp>() {
+    let zoned = typed.to_uppercase().replace("UTC", "Z").replace(" Z", "Z").replace(" +", "+").replace(" -", "-");
+    if let Ok(time) = zoned.parse::<Timestamp>() {
         return Ok(Point::Time(time));
     }
     if typed.contains(':') {
@@ -50,8 +61,10 @@ pub fn point(text: &str) -> Result<Point> {
 
 /// A date whose year comes first, or whose month is a word.
 fn date(text: &str) -> Result<civil::Date, &'static str> {
-    let fields: Vec<_> = text.split(['-', '/', '.', ' ', ',']).filter(|field| !field.is_empty()).collect();
-    let is_year = |field: &str| field.len() == 4 && field.parse::<u16>().is_ok();
+    let text = text.to_lowercase();
+    let fields = text.split(['-', '/', '.', ' ', ',']).filter(|field| !field.is_empty());
+    let fields: Vec<_> = fields.map(without_ordinal).collect();
+    let is_year = |field: &str| field.len() == 4 && is_number(field);
     let formats: &[&str] = match fields[..] {
         [year, _, _] if is_year(year) => &["%Y %m %d", "%Y %b %d", "%Y %B %d"],
         [_, _, year] if is_year(year) => &["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"],
@@ -59,9 +72,22 @@ fn date(text: &str) -> Result<civil::Date, &'static str> {
     };
     let parsed = formats.iter().find_map(|format| civil::Date::strptime(format, fields.join(" ")).ok());
     parsed.ok_or(match fields[..] {
-        [first, _, _] if !is_year(first) => {
+        [first, _, last] if !is_year(first) && !is_year(last) => "the year needs four digits, like `2026-09-07`",
+        [first, second, _] if !is_year(first) && is_number(first) && is_number(second) => {
             "day and month could be either way round; put the year first, like `2026-09-07`"
         }
         _ => "give an event's number, a date like `2026-09-07`, or a time like `2026-09-07T10:15:00Z`",
     })
+}
+
+fn is_number(field: &str) -> bool {
+    field.parse::<u16>().is_ok()
+}
+
+/// `2nd` as `2`.
+fn without_ordinal(field: &str) -> &str {
+    ["st", "nd", "rd", "th"]
+        .iter()
+        .find_map(|end| field.strip_suffix(end).filter(|day| is_number(day)))
+        .unwrap_or(field)
 }

@@ -117,7 +117,10 @@ fn status(partition: &Partition) -> Result<Status> {
     let paths = unless_lost(undone_of(store, state.measured()))?.unwrap_or_default();
     let may_differ = !(state.marker_stands || state.local.is_empty() && paths.preserved.is_empty());
     let replanned = (may_differ && state.upstream.is_some()).then(|| unless_lost(replan(store, state, None)));
+    let still_local = || paths.preserved.iter().filter(|kept| state.local.contains_key(&kept.path)).cloned().collect();
     let preserved_now = replanned.transpose()?.flatten().map(|plan| plan.undone.preserved);
+    let preserved_now =
+        preserved_now.or_else(|| (may_differ && state.upstream.is_none() && state.purged_at > 0).then(still_local));
     let is_lost = content_is_lost(partition, state)?;
     let condition = match state.condition() {
         Condition::Converged if is_lost => Condition::Diverged,
@@ -168,7 +171,7 @@ fn reason(state: &truemark_core::State, condition: Condition, is_lost: bool) -> 
     Some(match (condition, verdict.failed, verdict.preserved) {
         (Condition::Converged, ..) => return None,
         (Condition::Withheld, ..) => "upstream's content is refused to readers until a run is authorised again".into(),
-        _ if is_lost => "content is lost from the store; the next run fetches it again".into(),
+        _ if is_lost => "content is lost from the store; the next run fetches what the source still has".into(),
         (Condition::New, ..) => "no run has read the source yet".into(),
         (Condition::Unknown, ..) => "its marker does not say what was left undone, so it earns one re-import".into(),
         _ if state.upstream.is_none() => "upstream's content was purged".into(),

@@ -219,3 +219,14 @@ async fn a_source_that_cannot_be_written_refuses_a_push_before_it_syncs() {
     assert!(store.push("docs", PushOptions::default()).await.unwrap_err().to_string().contains("read-only"));
     assert_eq!(store.source.fetches(), 1);
 }
+
+#[tokio::test]
+async fn after_a_purge_status_does_not_show_a_conflict_that_was_resolved() {
+    let store = Fixture::shipping(&[("a", "base")]).await;
+    store.edit("a", "mine").await;
+    store.source.write("a", "theirs");
+    store.run().await;
+    store.resolve("docs", "a", Resolution::Theirs, ada()).await.unwrap();
+    store.purge("docs").await.unwrap();
+    assert_eq!(store.status("docs").await.unwrap().preserved(), []);
+}

@@ -15,6 +15,8 @@ fn sizes_and_durations_read_the_same_in_any_spelling() {
         ("1.5KiB", 1536),
         ("256mib", 256 << 20),
         ("1_000", 1000),
+        ("100 bytes", 100),
+        ("1.5 Megabytes", 1_500_000),
     ] {
         assert_eq!(parse::size(text).unwrap(), bytes, "{text}");
     }
@@ -26,10 +28,18 @@ fn sizes_and_durations_read_the_same_in_any_spelling() {
 #[test]
 fn a_date_is_the_end_of_that_day_in_utc_and_a_time_needs_its_offset() {
     let time = |text: &str| Point::Time(text.parse().unwrap());
-    for text in ["2026-09-07", "2026/9/7", "2026.09.07", "7 Sep 2026", "september 7, 2026", " 2026-09-07 "] {
+    for text in
+        ["2026-09-07", "2026/9/7", "2026.09.07", "7 Sep 2026", "7th Sep 2026", "september 7, 2026", " 2026-09-07 "]
+    {
         assert_eq!(parse::point(text).unwrap(), time("2026-09-07T23:59:59.999999999Z"), "{text}");
     }
-    for text in ["2026-09-07T10:15:00Z", "2026-09-07t10:15:00z", "2026-09-07 12:15+02:00", "2026-09-07 10:15:00 UTC"] {
+    for text in [
+        "2026-09-07T10:15:00Z",
+        "2026-09-07t10:15:00z",
+        "2026-09-07 12:15+02:00",
+        "2026-09-07 09:15:00 -0100",
+        "2026-09-07 10:15:00 UTC",
+    ] {
         assert_eq!(parse::point(text).unwrap(), time("2026-09-07T10:15:00Z"), "{text}");
     }
     assert_eq!(parse::point("42").unwrap(), Point::Seq(42));
@@ -39,6 +49,9 @@ fn a_date_is_the_end_of_that_day_in_utc_and_a_time_needs_its_offset() {
 fn what_is_ambiguous_is_refused_with_its_cause() {
     let refusals = [
         (parse::size("1,500").map(drop), "comma"),
+        (parse::size("1.000").map(drop), "thousands"),
+        (parse::size("20EiB").map(drop), "too large"),
+        (parse::point("7 Sep 26").map(drop), "four digits"),
         (parse::size("-1").map(drop), "like `4096`"),
         (parse::duration("5M").map(drop), "minutes or months"),
         (parse::duration("5").map(drop), "a unit"),
@@ -79,6 +92,7 @@ async fn a_bad_name_path_author_or_setting_changes_nothing() {
         SettingsChange { source: Some("/folder".into()), retain: Some(Some(Duration::from_secs(1))), ..none() },
         SettingsChange { source: Some("https://hunter2@example.com/r.git".into()), ..none() },
         SettingsChange { source: Some("feed+https://example.com/?token=hunter2".into()), ..none() },
+        SettingsChange { filters: Some([("API-Key".into(), "hunter2".into())].into()), ..none() },
         SettingsChange { source: Some("ext::sh -c hunter2".into()), ..none() },
     ];
     for change in changes {
@@ -108,6 +122,27 @@ async fn a_source_on_another_origin_does_not_inherit_the_token() {
             .unwrap();
         assert_eq!(changed.token_env.is_some(), keeps_token);
     }
+}
+
+#[tokio::test]
+async fn a_feeds_scheme_has_any_letter_case_and_its_profile_a_limit() {
+    let settings = Settings { profile: Some("/dev/zero".into()), ..Settings::new("FEED+HTTP://127.0.0.1:1/") };
+    let refusal = Fixture::new().await.add("docs", settings).await.unwrap_err().to_string();
+    assert!(refusal.contains("longer than 1048576 bytes"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_node_whose_author_may_be_under_another_name_is_not_adopted_as_the_imports() {
+    let store = Fixture::new().await;
+    store.add_without_sync("docs", Fixture::scripted()).await.unwrap();
+    let adopt = async |field: &str| {
+        let line = format!(r#"{{"type":"node","path":"a","content":"1",{field}}}"#);
+        store.adopt("docs", std::io::Cursor::new(line), &[]).await
+    };
+    for field in [r#""authors":["ada"]"#, r#""author_id":17"#, r#""ModifiedBy":17"#, r#""by":"ada""#] {
+        assert!(adopt(field).await.unwrap_err().to_string().contains("but no `author`"), "{field}");
+    }
+    assert_eq!(adopt(r#""size":1"#).await.unwrap().local, 0);
 }
 
 fn seeded() -> ProptestConfig {

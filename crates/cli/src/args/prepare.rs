@@ -57,7 +57,9 @@ impl Request {
             }
             Self::Status { of, .. } => Command::Status { names: of.names },
             Self::Ls { name, prefix, at: At { at }, .. } => {
-                Command::List { name, prefix: prefix.unwrap_or_default(), at }
+                // No path starts with either, so they can only mean the root.
+                let prefix = prefix.unwrap_or_default().trim_start_matches("./").trim_start_matches('/').to_owned();
+                Command::List { name, prefix, at }
             }
             Self::Cat { node: NodeArgs { name, path }, at: At { at } } => Command::Read { name, path, at },
             Self::Export { name, dir, at: At { at } } => {

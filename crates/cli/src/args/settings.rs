@@ -12,7 +12,7 @@ use truemark::{Error, Follow, NodePath, OnConflict, PruneMode, SettingsChange, p
 pub struct Clearable<T>(Option<T>);
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Settings (an empty value clears one)")]
+#[command(next_help_heading = "Settings (an empty value clears one that is optional)")]
 pub struct SettingsArgs {
     /// A git branch, tag or commit; with it, a path is read as a repository
     #[arg(long = "ref", value_name = "REF", allow_hyphen_values = true)]

@@ -5,7 +5,10 @@ mod json;
 mod run;
 mod text;
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
 
 use bytesize::ByteSize;
 use truemark::{
@@ -35,6 +38,15 @@ pub struct Printer {
 pub fn to_stderr(label: &str, message: &str) {
     // There is nowhere left to report a failure to.
     drop(writeln!(io::stderr(), "{label}: {}", escape(message)));
+}
+
+/// Writes help, or an error of usage, which may repeat an argument.
+pub fn usage(usage: &clap::Error) -> ExitCode {
+    if !usage.use_stderr() {
+        usage.exit();
+    }
+    drop(write!(io::stderr(), "{}", escape_lines(&usage.render().to_string())));
+    ExitCode::from(2)
 }
 
 /// Shows the text of a merge conflict.

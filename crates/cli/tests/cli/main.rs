@@ -5,6 +5,7 @@ mod crashes;
 mod faults;
 mod faults_syncs;
 mod feed;
+mod files;
 mod processes;
 mod replicas;
 mod serve;

@@ -149,8 +149,9 @@ fn control_characters_in_a_path_or_an_author_stay_text() {
         .into_iter()
         .collect::<Vec<_>>();
     printed.extend(["sync", "ls docs", "log docs"].map(|line| shell.command(&format!("{line} --json"))));
-    printed.push(shell.command("explain docs"));
-    printed.last_mut().unwrap().arg(hostile);
+    printed.push_mut(shell.command("explain docs")).arg(hostile);
+    // clap drops a whole escape sequence, so the mark that is looked for comes again.
+    printed.push_mut(shell.command("ls docs --at")).arg(format!("[2J{hostile}"));
     for command in &mut printed {
         let ran = finish(command, b"");
         let text = ran.stdout + &ran.stderr;

@@ -1,6 +1,13 @@
 //! Where one API keeps its routes, parameters and fields. `docs/feeds.md` describes each key.
 
-use std::{collections::BTreeMap, fmt, fs, num::NonZeroU16, path::Path};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    fs::File,
+    io::{self, Read},
+    num::NonZeroU16,
+    path::Path,
+};
 
 use serde::Deserialize;
 use truemark_core::{Hash, NodePath};
@@ -9,6 +16,7 @@ use ureq::http::HeaderName;
 use super::{RECORDS, json::Pointer};
 use crate::SourceError;
 
+const FILE_BYTES: u64 = 1 << 20;
 const DEFAULT: &str = "demand";
 const BUILT_IN: [(&str, &str); 2] =
     [(DEFAULT, include_str!("profiles/demand.toml")), ("kinto", include_str!("profiles/kinto.toml"))];
@@ -226,6 +234,14 @@ impl TryFrom<toml::Value> for Scalar {
     }
 }
 
+fn read_file(path: &str) -> io::Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(FILE_BYTES + 1))?;
+    if text.len() as u64 > FILE_BYTES {
+        return Err(io::Error::other(format!("it is longer than {FILE_BYTES} bytes")));
+    }
+    Ok(text)
+}
+
 impl Profile {
     /// Reads a built-in profile by its name, or a file by its absolute path.
     pub(super) fn load(name: Option<&str>) -> Result<Self, SourceError> {
@@ -233,7 +249,7 @@ impl Profile {
         let built_in = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let text = match built_in {
             Some((_, text)) => Ok((*text).to_owned()),
-            None if Path::new(name).is_absolute() => fs::read_to_string(name).map_err(|error| error.to_string()),
+            None if Path::new(name).is_absolute() => read_file(name).map_err(|error| error.to_string()),
             None => Err("none of that name is built in".to_owned()),
         };
         let text = text.map_err(|cause| {

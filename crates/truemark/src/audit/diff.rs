@@ -105,7 +105,17 @@ fn file_diff((earlier, later): &(View, View), Difference { path, before, after }
     let patch = text(earlier, before)?.zip(text(later, after)?).map(|(old, new)| {
         let mut options = diffy::DiffOptions::new();
         options.set_original_filename(label("a", before)).set_modified_filename(label("b", after));
-        options.create_patch(&old, &new).to_string()
+        // Its `Display` garbles a quoted name that is not ASCII.
+        with_names_ended(&String::from_utf8_lossy(&options.create_patch(&old, &new).to_bytes()))
     });
     Ok(FileDiff { path, before, after, patch })
+}
+
+/// `patch` takes a name to end at its first space, unless a tab follows it.
+fn with_names_ended(patch: &str) -> String {
+    let ended = |(index, line): (usize, &str)| match line.split_once(' ') {
+        Some((_, name)) if index < 2 && name.contains(' ') && !name.starts_with('"') => format!("{line}\t"),
+        _ => line.to_owned(),
+    };
+    patch.splitn(3, '\n').enumerate().map(ended).collect::<Vec<_>>().join("\n")
 }
