@@ -23,17 +23,16 @@ impl Archive {
         let named = named
             .filter(|path| fs::metadata(path).map_or(true, |found| found.is_file()))
             .ok_or_else(|| Error::InvalidInput("a backup goes into a file; give its name".into()))?;
-        let refuse = |cause| Err(Error::InvalidInput(format!("`{}` {cause}", named.display())));
         let unwritable = |cause| Error::Io { action: format!("write `{}`", named.display()), cause: Arc::new(cause) };
         // Through a symlink, the file that it names is the one to replace.
         let path = named.canonicalize().or_else(|_| std::path::absolute(named)).map_err(unwritable)?;
         let folder = path.parent().unwrap_or(&path).canonicalize().map_err(unwritable)?;
         if store.canonicalize().is_ok_and(|store| folder.starts_with(store)) {
-            return refuse("is inside the store, and would be lost with it; give a path outside");
+            return Err(unwritable(io::Error::other(
+                "it is inside the store, and would be lost with it; give a path outside",
+            )));
         }
-        if !BACKUP_MAGIC.as_bytes().starts_with(&start_of(&path).map_err(unwritable)?) {
-            return refuse("exists and is not a backup; delete it, or give another name");
-        }
+        check_replaceable(&path).map_err(unwritable)?;
         // Its own message would name the temporary file.
         let file = NamedTempFile::new_in(&folder).map_err(|cause| unwritable(cause.kind().into()))?;
         Ok(Self { file, path, folder })
@@ -47,6 +46,7 @@ impl Archive {
         if archived.missing > 0 && !start_of(&self.path)?.is_empty() {
             let older = self.path.display().to_string();
             self.path.add_extension("incomplete");
+            check_replaceable(&self.path)?;
             let newer = self.path.display();
             print::to_stderr("warning", &format!("`{older}` may have what was lost, so this backup is in `{newer}`"));
         }
@@ -54,6 +54,13 @@ impl Archive {
         self.file.persist(self.path)?;
         File::open(self.folder)?.sync_all()
     }
+}
+
+fn check_replaceable(path: &Path) -> io::Result<()> {
+    if BACKUP_MAGIC.as_bytes().starts_with(&start_of(path)?) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("`{}` exists and is not a backup; delete it, or give another name", path.display())))
 }
 
 /// As much of a file as tells whether it is a backup. One that does not exist is empty.

@@ -13,8 +13,9 @@ use crate::{Source, SourceError, folder::Folder};
 const FEED: &str = "feed+";
 const GIT_SCHEMES: [&str; 4] = ["https", "ssh", "file", "http"];
 const FEED_SCHEMES: [&str; 2] = ["https", "http"];
-const SECRET_PARAMETERS: [&str; 8] =
-    ["token", "access_token", "private_token", "api_key", "apikey", "key", "password", "secret"];
+/// A credential's name is one of these, alone or after one of the qualifiers.
+const SECRET_WORDS: [&str; 5] = ["token", "key", "password", "secret", "authorization"];
+const SECRET_QUALIFIERS: [&str; 7] = ["", "access", "api", "auth", "client", "private", "secret"];
 
 /// The source that reads what `settings` name. A host's own source is not built in.
 pub fn built_in(settings: &Settings) -> Result<Arc<dyn Source>, SourceError> {
@@ -54,7 +55,8 @@ pub fn locate(source: &str) -> Result<String, SourceError> {
 
 /// Whether a query parameter of this name carries a credential by convention.
 pub fn names_a_credential(parameter: &str) -> bool {
-    SECRET_PARAMETERS.iter().any(|secret| secret.eq_ignore_ascii_case(&parameter.trim().replace('-', "_")))
+    let name = parameter.trim().replace(['-', '_'], "").to_lowercase();
+    SECRET_WORDS.iter().filter_map(|word| name.strip_suffix(word)).any(|start| SECRET_QUALIFIERS.contains(&start))
 }
 
 /// Whether a token meant for the one source may be sent to the other.

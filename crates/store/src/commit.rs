@@ -175,7 +175,7 @@ impl Store {
     /// meanwhile; reads do not.
     pub fn collect<E: From<StoreError>>(&self, find_live: impl FnOnce() -> Result<HashSet<Hash>, E>) -> Result<u64, E> {
         let _shut = self.committer.gate.write();
-        self.contents.take_stock()?;
+        self.take_stock()?;
         let mut live = find_live()?;
         live.extend(self.drafts.hashes());
         let _turn = self.committer.turn.lock();

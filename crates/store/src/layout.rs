@@ -68,6 +68,8 @@ impl Layout {
         }
         fs::set_permissions(dir, Permissions::from_mode(0o700)).during("restrict", dir)?;
         replace_file(&dir.join("format"), |file| writeln!(file, "{FORMAT_PREFIX}{FORMAT_VERSION}"))?;
+        // What it says is of a store that was deleted.
+        private_file().create(true).truncate(true).open(dir.join(WITNESS)).during("create", dir)?;
         let aside = dir.join("log.new");
         remove_dir(&aside)?;
         Db::create(&aside)?;

@@ -141,9 +141,18 @@ impl Store {
     pub fn check_packs(&self) -> Result<u64> {
         self.contents.check_packs()?;
         let epoch = self.epoch();
+        if self.cached_epoch.load(Ordering::SeqCst) == epoch { Ok(epoch) } else { self.take_stock() }
+    }
+
+    /// Like [`Store::check_packs`], and takes in whatever has been put back from a copy.
+    pub fn take_stock(&self) -> Result<u64> {
+        let _turn = self.committer.turn.lock();
+        self.contents.take_stock()?;
+        let epoch = self.epoch();
         // What is lost from disk must not seem to be there.
-        if self.cached_epoch.swap(epoch, Ordering::SeqCst) != epoch {
+        if self.cached_epoch.load(Ordering::SeqCst) != epoch {
             self.forget_cached();
+            self.cached_epoch.store(epoch, Ordering::SeqCst);
         }
         Ok(epoch)
     }

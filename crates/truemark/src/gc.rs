@@ -12,6 +12,7 @@ use crate::{
     engine::Engine,
     notes,
     reach::Mentions,
+    run::{Loss, salvage},
 };
 
 /// What `gc` or `purge` freed.
@@ -84,6 +85,7 @@ pub(crate) fn collect_store(engine: &Engine) -> Result<u64> {
 
 /// With `unconfirmed_since`, it is called off if a run has confirmed the content after that.
 fn purge(partition: &Arc<Partition>, unconfirmed_since: Option<Timestamp>) -> Result<Collected> {
+    partition.engine.store.take_stock()?;
     let confirmed = move |transaction: &Transaction<'_>| notes::CONFIRMED.get(transaction.store, transaction.name);
     let seq = partition.transact_blocking(move |transaction| {
         if unconfirmed_since.is_some() && confirmed(transaction)? != unconfirmed_since {
@@ -92,8 +94,12 @@ fn purge(partition: &Arc<Partition>, unconfirmed_since: Option<Timestamp>) -> Re
         let state = transaction.state();
         // Nothing of upstream's has come in since the last purge, which may not have finished.
         let is_purged = state.purged_at > 0 && state.upstream.is_none() && state.purged_at == state.listing_seq;
-        let event = (!is_purged).then(|| purge_event(transaction)).transpose()?;
-        transaction.append_any(event);
+        if !is_purged {
+            if Loss::assess(transaction.store, state)?.tree {
+                transaction.append(salvage(transaction.store, transaction.state())?);
+            }
+            transaction.append(purge_event(transaction)?);
+        }
         Ok(Some(transaction.state().listing_seq))
     })?;
     let Some(listing_seq) = seq else { return Ok(Collected { freed_bytes: 0 }) };

@@ -45,8 +45,8 @@ pub fn point(text: &str) -> Result<Point> {
     if let Ok(seq) = typed.parse() {
         return Ok(Point::Seq(seq));
     }
-    let zoned = typed.to_uppercase().replace("UTC", "Z").replace(" Z", "Z").replace(" +", "+").replace(" -", "-");
-    if let Ok(time) = zoned.parse::<Timestamp>() {
+    let zoned = typed.strip_suffix("UTC").or(typed.strip_suffix("utc")).map(|time| format!("{}Z", time.trim_end()));
+    if let Ok(time) = zoned.as_deref().unwrap_or(typed).replace(" +", "+").replace(" -", "-").parse::<Timestamp>() {
         return Ok(Point::Time(time));
     }
     if typed.contains(':') {

@@ -79,8 +79,8 @@ impl Needs {
     pub fn into_live(self, partition: &PartitionName) -> Result<HashSet<Hash>> {
         if self.hides_nodes {
             return Err(StoreError::Damaged(format!(
-                "`{partition}` has lost part of its list of nodes, so nothing was freed; put the pack back, or run \
-                 `truemark sync {partition}`"
+                "`{partition}` has lost part of its list of nodes, so nothing was freed; put the pack back or run \
+                 `truemark sync {partition}`, and then run this command again"
             ))
             .into());
         }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use truemark::{Outcome, PruneMode};
-use truemark_tests::{Fixture, ada};
+use truemark_tests::{Fixture, ada, files};
 
 use crate::support::{failed, flip_a_byte_of, packs, prune};
 
@@ -81,6 +81,67 @@ async fn a_pack_that_is_put_back_is_used_again_whatever_gc_did_meanwhile() {
             store.assert_verified().await;
         }
     }
+}
+
+/// As `mv` and `rsync` do it.
+fn rename_into_place(pack: &Path, bytes: &[u8]) {
+    let aside = pack.with_extension("copy");
+    fs::write(&aside, bytes).and_then(|()| fs::rename(&aside, pack)).unwrap();
+}
+
+#[tokio::test]
+async fn a_running_store_takes_a_sound_pack_in_place_of_a_damaged_one() {
+    let mut store = with_a_persons_node().await;
+    let pack = packs(&store.store()).remove(0);
+    let copy = fs::read(&pack).unwrap();
+    store.while_stopped(|dir| flip_a_byte_of("the only copy", dir)).await;
+    assert_eq!(store.docs().read("mine").unwrap_err().code(), "content_lost");
+    rename_into_place(&pack, &copy);
+    store.gc(None).await.unwrap();
+    assert_eq!(store.text("mine"), "the only copy");
+}
+
+#[tokio::test]
+async fn a_run_gives_up_no_node_whose_pack_was_put_back_or_replaced_while_the_store_was_open() {
+    for was_missed in [false, true] {
+        let store = Fixture::shipping(&[("a", "1"), ("bbb", "upstream dropped this")]).await;
+        store.claim("docs", "bbb", ada()).await.unwrap();
+        store.source.ship(&[("a", "2")]);
+        store.run().await;
+        let pack = packs(&store.store()).remove(0);
+        let copy = fs::read(&pack).unwrap();
+        if was_missed {
+            fs::remove_file(&pack).unwrap();
+            assert!(store.status("docs").await.unwrap().content_lost);
+        }
+        rename_into_place(&pack, &copy);
+        store.source.write("a", "3");
+        assert!(store.run().await.converged);
+        assert_eq!(store.text("bbb"), "upstream dropped this");
+        store.assert_verified().await;
+    }
+}
+
+#[tokio::test]
+async fn a_pack_from_before_a_gc_mends_a_body_that_was_damaged_after_it() {
+    let mut store = with_a_persons_node().await;
+    let pack = packs(&store.store()).remove(0);
+    let copy = fs::read(&pack).unwrap();
+    store.purge("docs").await.unwrap();
+    store.while_stopped(|dir| flip_a_byte_of("the only copy", dir)).await;
+    rename_into_place(&pack, &copy);
+    store.gc(None).await.unwrap();
+    assert_eq!(store.text("mine"), "the only copy");
+    assert!(!pack.exists());
+}
+
+#[tokio::test]
+async fn a_partition_whose_list_of_nodes_is_lost_can_be_purged() {
+    let mut store = Fixture::shipping(&[("a", "1"), ("bbb", "upstream")]).await;
+    store.edit("mine", "the only copy").await;
+    store.while_stopped(|dir| flip_a_byte_of(ENTRY_FOR_BBB, dir)).await;
+    store.purge("docs").await.unwrap();
+    assert_eq!(store.files(), files(&[("mine", "the only copy")]));
 }
 
 #[tokio::test]

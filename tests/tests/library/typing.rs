@@ -92,7 +92,7 @@ async fn a_bad_name_path_author_or_setting_changes_nothing() {
         SettingsChange { source: Some("/folder".into()), retain: Some(Some(Duration::from_secs(1))), ..none() },
         SettingsChange { source: Some("https://hunter2@example.com/r.git".into()), ..none() },
         SettingsChange { source: Some("feed+https://example.com/?token=hunter2".into()), ..none() },
-        SettingsChange { filters: Some([("API-Key".into(), "hunter2".into())].into()), ..none() },
+        SettingsChange { filters: Some([("Client-Secret".into(), "hunter2".into())].into()), ..none() },
         SettingsChange { source: Some("ext::sh -c hunter2".into()), ..none() },
     ];
     for change in changes {

@@ -12,6 +12,9 @@ fn a_backup_that_lacks_content_does_not_replace_an_older_one() {
     shell.ok("backup nightly");
     fs::write(shell.store().join("packs/00000000.pack"), "").unwrap();
 
+    shell.home.write("nightly.incomplete", "notes");
+    assert!(shell.run("backup nightly").exited(1).stderr.contains("is not a backup"));
+    shell.home.remove("nightly.incomplete");
     assert!(shell.run("backup nightly").exited(3).stderr.contains("nightly.incomplete"));
     shell.ok("load nightly --store restored");
     assert_eq!(shell.ok("cat docs mine --store restored"), "the only copy");

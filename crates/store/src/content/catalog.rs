@@ -2,14 +2,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fs::File,
+    fs::{File, OpenOptions},
     hash::{BuildHasherDefault, Hasher},
+    os::unix::fs::MetadataExt,
+    path::Path,
     sync::Arc,
 };
 
 use truemark_core::Hash;
 
 use super::{Address, Location, frame::Codec, frame::Header, segment::Segment};
+use crate::error::{During, Result};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -27,8 +30,18 @@ pub struct Catalog {
 #[derive(Clone)]
 pub struct Pack {
     pub file: Arc<File>,
+    /// Tells whether another file has taken its name.
+    pub inode: u64,
     /// The length, counting what the writer still buffers.
     pub len: u64,
+}
+
+impl Pack {
+    pub fn open(path: &Path, options: &OpenOptions) -> Result<Self> {
+        let file = options.open(path).during("open", path)?;
+        let metadata = file.metadata().during("open", path)?;
+        Ok(Self { file: Arc::new(file), inode: metadata.ino(), len: metadata.len() })
+    }
 }
 
 impl Catalog {

@@ -14,14 +14,6 @@ use crate::{
 };
 
 impl Shared {
-    /// Finds the content that has come back since it was lost, so that it is not freed as unknown.
-    pub fn take_stock(&self) -> Result<()> {
-        self.sync()?;
-        self.check_packs()?;
-        let has_come_back = self.readmit_packs()? | self.readmit_frames();
-        if has_come_back { self.read_index_from_packs() } else { Ok(()) }
-    }
-
     /// Keeps only `live`, and returns how many bytes that freed. `save_ledger` is the moment at which the old packs
     /// stop counting: a crash before it leaves them all, and the first open after it deletes them.
     pub fn compact(&self, live: &HashSet<Hash>, save_ledger: impl Fn() -> Result<()>) -> Result<u64> {

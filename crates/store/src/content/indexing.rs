@@ -5,7 +5,7 @@ use std::{cmp::Reverse, fs, sync::Arc};
 use itertools::Itertools;
 use truemark_core::Hash;
 
-use super::{Address, Location, Shared, frame, pack_path, segment::Segment};
+use super::{Address, Location, Shared, catalog::Catalog, frame, pack_path, segment::Segment};
 use crate::error::{During, Result};
 
 /// How many frames may go unindexed while the store is open, and when it closes.
@@ -25,7 +25,7 @@ impl Shared {
     }
 
     fn scan_from(&self, start: Address) -> Result<Vec<(Address, frame::Header)>> {
-        let flushed = Address(self.flushed.load(std::sync::atomic::Ordering::Acquire));
+        let flushed = self.flushed_until();
         let packs: Vec<_> = self
             .catalog
             .read()
@@ -88,11 +88,16 @@ impl Shared {
         let _indexing = self.indexing.lock();
         let segments = self.catalog.read().segments.clone();
         let kept = segments.iter().take_while(|segment| !is_bad(segment)).count();
-        let frames = self.scan_from(segments[..kept].last().map_or(Address(0), |last| last.covers.end))?;
+        let (mut scanned, end) = (Catalog::default(), self.flushed_until());
+        for (address, header) in self.scan_from(segments[..kept].last().map_or(Address(0), |last| last.covers.end))? {
+            // A damaged copy must not hide an older one.
+            if !scanned.recent.contains_key(&header.hash) || self.is_intact(address) {
+                scanned.insert(address, &header);
+            }
+        }
         let mut catalog = self.catalog.write();
-        let newer = std::mem::take(&mut catalog.recent);
-        frames.iter().for_each(|(address, header)| catalog.insert(*address, header));
-        catalog.recent.extend(newer);
+        let newer = std::mem::replace(&mut catalog.recent, scanned.recent);
+        catalog.recent.extend(newer.into_iter().filter(|(_, at)| at.address >= end));
         catalog.segments.truncate(kept);
         drop(catalog);
         segments[kept..].iter().for_each(|segment| drop(fs::remove_file(&segment.path)));

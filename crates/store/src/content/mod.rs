@@ -8,6 +8,7 @@ mod compact;
 mod frame;
 mod indexing;
 mod ledger;
+mod readmit;
 mod recover;
 mod segment;
 mod writer;
@@ -101,6 +102,10 @@ impl Shared {
         self.epoch.fetch_add(1, Ordering::SeqCst);
     }
 
+    fn flushed_until(&self) -> Address {
+        Address(self.flushed.load(Ordering::Acquire))
+    }
+
     fn locate(&self, hash: Hash) -> Option<Location> {
         self.catalog.read().locate(hash)
     }
@@ -191,7 +196,7 @@ impl Shared {
             let location = catalog.locate(hash).ok_or(StoreError::Missing(hash))?;
             (location, catalog.packs[&location.address.pack()].file.clone())
         };
-        if location.address.0 >= self.flushed.load(Ordering::Acquire) {
+        if location.address >= self.flushed_until() {
             let writer = self.writer.lock();
             if let Some(frame) = writer.buffered(location) {
                 return Ok((location, frame.to_vec()));

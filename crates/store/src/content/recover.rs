@@ -68,47 +68,18 @@ impl Shared {
         self.remove_packs(..writer.ledger.floor)?;
         writer.ledger.floor = 0;
         for (pack, path) in self.pack_files()? {
-            let file = private_file().open(&path).during("open", &path)?;
-            let mut len = file.metadata().during("open", &path)?.len();
+            let mut opened = Pack::open(&path, &private_file())?;
             let recorded = writer.ledger.lengths.get(&pack).copied();
-            if pack >= first_unsealed && recorded.is_none_or(|recorded| len > recorded) {
-                len = keep_sound_tail(&file, recorded.unwrap_or(0), len).during("recover", &path)?;
+            if pack >= first_unsealed && recorded.is_none_or(|recorded| opened.len > recorded) {
+                opened.len =
+                    keep_sound_tail(&opened.file, recorded.unwrap_or(0), opened.len).during("recover", &path)?;
                 sync_dir(&self.packs_dir)?;
-                writer.ledger.lengths.insert(pack, len);
+                writer.ledger.lengths.insert(pack, opened.len);
                 writer.ledger.active = writer.ledger.active.max(pack);
             }
-            self.catalog.write().packs.insert(pack, Pack { file: Arc::new(file), len });
+            self.catalog.write().packs.insert(pack, opened);
         }
         Ok(())
-    }
-
-    /// Takes in each pack that someone has put back after it was lost, cut short or freed. Tells whether there was one.
-    pub(super) fn readmit_packs(&self) -> Result<bool> {
-        let (mut writer, mut found_one) = (self.writer.lock(), false);
-        let sealed = writer.ledger.floor..writer.ledger.active;
-        for (pack, path) in self.pack_files()?.into_iter().filter(|(pack, _)| sealed.contains(pack)) {
-            let len = fs::metadata(&path).during("open", &path)?.len();
-            if len > writer.ledger.lengths.get(&pack).copied().unwrap_or(0) {
-                let file = private_file().open(&path).during("open", &path)?;
-                file.sync_data().during("sync", &path)?;
-                writer.ledger.lengths.insert(pack, len);
-                self.catalog.write().packs.insert(pack, Pack { file: Arc::new(file), len });
-                found_one = true;
-            }
-        }
-        Ok(found_one)
-    }
-
-    /// Takes in each damaged frame that a sound copy of its pack has mended. Tells whether there was one.
-    pub(super) fn readmit_frames(&self) -> bool {
-        let damaged = self.catalog.read().damaged.clone();
-        let is_mended = |address: &Address| {
-            let pack = self.catalog.read().packs.get(&address.pack()).cloned();
-            pack.is_some_and(|pack| frame::is_intact_at(&pack.file, address.offset()..pack.len))
-        };
-        let mended: Vec<_> = damaged.into_iter().filter(is_mended).collect();
-        self.catalog.write().damaged.retain(|address| mended.binary_search(address).is_err());
-        !mended.is_empty()
     }
 
     fn resume_writing(&self) {

@@ -87,10 +87,10 @@ impl Shared {
 
     fn create_pack(&self, writer: &mut Writer) -> Result<()> {
         let path = pack_path(&self.packs_dir, writer.ledger.active);
-        let file = Arc::new(private_file().create(true).truncate(false).open(&path).during("create", &path)?);
+        let pack = Pack { len: 0, ..Pack::open(&path, private_file().create(true).truncate(false))? };
         sync_dir(&self.packs_dir)?;
-        self.catalog.write().packs.insert(writer.ledger.active, Pack { file: file.clone(), len: 0 });
-        writer.file = Some(file);
+        writer.file = Some(pack.file.clone());
+        self.catalog.write().packs.insert(writer.ledger.active, pack);
         Ok(())
     }
 
@@ -170,15 +170,17 @@ impl Shared {
         self.raise_epoch();
     }
 
-    /// One `stat` for each pack.
+    /// One `stat` for each pack. One whose name another file has taken is lost, until that one is readmitted.
     pub fn check_packs(&self) -> Result<()> {
         let mut writer = self.writer.lock();
         let mut expected = writer.ledger.lengths.clone();
         expected.insert(writer.ledger.active, writer.written.max(writer.durable_until().offset()));
         for (pack, expected) in expected.into_iter().filter(|(_, expected)| *expected > 0) {
             let path = pack_path(&self.packs_dir, pack);
+            let inode = self.catalog.read().packs.get(&pack).map(|pack| pack.inode);
             let found = match fs::metadata(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => 0,
+                Ok(metadata) if Some(metadata.ino()) != inode => 0,
                 metadata => metadata.during("find", &path)?.len(),
             };
             if found < expected {

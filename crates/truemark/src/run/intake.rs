@@ -80,7 +80,7 @@ pub(super) struct RunIntake<'a> {
 impl<'a> RunIntake<'a> {
     pub fn begin(run: &Run<'a>, asked_at: Option<Timestamp>) -> Result<Self> {
         let (partition, store) = (run.partition, &*run.partition.engine.store);
-        let epoch = store.check_packs()?;
+        let mut epoch = store.check_packs()?;
         let current = partition.current();
         let state = &current.state;
         let settings = match (run.creating, &state.settings) {
@@ -91,7 +91,11 @@ impl<'a> RunIntake<'a> {
             _ => current.settings(&partition.name)?.clone(),
         };
         let suspect = run.distrust || loss::is_suspect(store, &partition.name, epoch)?;
-        let loss = if suspect { Loss::assess(store, state)? } else { Loss::default() };
+        let mut loss = Loss::default();
+        if suspect {
+            epoch = store.take_stock()?;
+            loss = Loss::assess(store, state)?;
+        }
         let SyncOptions { reconcile, force, .. } = *run.options;
         let afresh = reconcile || force || run.distrust || loss.upstream || state.reimport.is_some();
         let resumed = state.upstream.as_ref().filter(|_| state.resumable && !afresh);

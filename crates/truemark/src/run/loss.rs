@@ -90,7 +90,7 @@ pub(super) fn unrecoverable(store: &Store, state: &State) -> Vec<FailedNode> {
 }
 
 /// Goes on with what is left of the partition's tree. People's nodes are in the log itself, so they all stay.
-pub(super) fn salvage(store: &Store, state: &State) -> Result<Event> {
+pub(crate) fn salvage(store: &Store, state: &State) -> Result<Event> {
     let mut left = State { tree: rebuild(state.tree, store)?, ..state.clone() };
     left.recent.extend(state.local.iter().map(|(path, change)| (path.clone(), change.version)));
     let to = left.whole_tree(store)?;
