@@ -58,12 +58,8 @@ function preserved({ preserved_now, paths }) {
  * The state, or the fleet's word for it where that says more.
  * @param {Status} status
  */
-export function standing(status) {
-  const { state, marker, content_lost } = status;
-  if (state !== "diverged") return state;
-  if (content_lost) return "failing";
-  const hasConflict = preserved(status).some((kept) => kept.reason === "conflict");
-  return marker?.prune_refused || marker?.failed || hasConflict ? "blocked" : state;
+export function standing({ state, urgency }) {
+  return state === "diverged" ? urgency : state;
 }
 
 /** @param {Status} status */

@@ -55,7 +55,7 @@ interface Status {
   green: string | null;
   unconverged_since: string | null;
   wait_until: string | null;
-  content_lost: boolean;
+  urgency: Urgency;
   preserved_now: Preserved[] | null;
   claims: string[];
   retained: number;

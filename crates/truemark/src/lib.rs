@@ -70,7 +70,7 @@ pub use gc::Collected;
 pub use push::{PushOptions, PushReport};
 pub use report::{Ignored, Paths, Report};
 pub use run::SyncOptions;
-pub use status::{MarkerStatus, Status};
+pub use status::{MarkerStatus, Status, Urgency};
 pub use supervisor::Supervisor;
 pub use tally::Tally;
 pub use truemark_core::{

@@ -1,7 +1,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use truemark_core::{
-    Condition, FailureKind, Hash, NodePath, PartitionName, Preserved, Settings, SourceKind, Undone, Verdict,
+    Condition, FailureKind, Hash, NodePath, PartitionName, PreserveReason, Preserved, Settings, SourceKind, Undone,
+    Verdict,
 };
 
 use crate::{
@@ -21,6 +22,8 @@ pub struct Status {
     pub partition: PartitionName,
     /// Its standing in one word.
     pub state: Condition,
+    /// How urgently a person should look.
+    pub urgency: Urgency,
     /// Why it is not converged, in words.
     pub reason: Option<String>,
     /// The stable name of the last run's failure.
@@ -80,6 +83,21 @@ impl Status {
     }
 }
 
+/// How urgently a person should look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Urgency {
+    /// The source, the log or some content cannot be read.
+    Failing,
+    /// A prune is refused, a node failed or a change is in conflict.
+    Blocked,
+    /// Not converged, and nothing is wrong.
+    Diverged,
+    /// Converged.
+    Converged,
+}
+
 /// A marker's claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -89,6 +107,13 @@ pub struct MarkerStatus {
     /// What was left undone.
     #[serde(flatten)]
     pub verdict: Verdict,
+}
+
+impl MarkerStatus {
+    /// Whether its run refused a prune or failed a node.
+    pub fn is_stuck(&self) -> bool {
+        self.verdict.prune_refused == Some(true) || self.verdict.failed > Some(0)
+    }
 }
 
 impl Supervisor {
@@ -129,9 +154,12 @@ fn status(partition: &Partition) -> Result<Status> {
     let (health, now) = (*partition.health.lock(), Timestamp::now());
     let asked_wait = notes::WAIT.get(store, name)?.map(|wait| wait.until).filter(|until| *until > now);
     let is_feed = matches!(settings.kind(), SourceKind::Feed(_));
+    let marker = state.marker.as_ref();
+    let marker = marker.map(|marker| MarkerStatus { fingerprint: marker.fingerprint.clone(), verdict: marker.verdict });
     Ok(Status {
         partition: name.clone(),
         state: condition,
+        urgency: urgency(condition, is_lost, marker.as_ref(), preserved_now.as_ref().unwrap_or(&paths.preserved)),
         reason: reason(state, condition, is_lost),
         failure: state.failure.as_ref().map(|failure| failure.code),
         content_lost: is_lost,
@@ -140,10 +168,7 @@ fn status(partition: &Partition) -> Result<Status> {
         head: current.head.hash,
         baseline: state.baseline.clone(),
         attempted: state.attempted.clone(),
-        marker: state
-            .marker
-            .as_ref()
-            .map(|marker| MarkerStatus { fingerprint: marker.fingerprint.clone(), verdict: marker.verdict }),
+        marker,
         paths,
         preserved_now,
         local: state.local.len() as u64,
@@ -161,6 +186,17 @@ fn status(partition: &Partition) -> Result<Status> {
         replica: partition.engine.authority.status(),
         settings: Settings::clone(settings),
     })
+}
+
+fn urgency(condition: Condition, is_lost: bool, marker: Option<&MarkerStatus>, preserved: &[Preserved]) -> Urgency {
+    let has_conflict = preserved.iter().any(|kept| kept.reason == PreserveReason::Conflict);
+    match condition {
+        Condition::Failed | Condition::Withheld => Urgency::Failing,
+        _ if is_lost => Urgency::Failing,
+        Condition::Converged => Urgency::Converged,
+        _ if has_conflict || marker.is_some_and(MarkerStatus::is_stuck) => Urgency::Blocked,
+        _ => Urgency::Diverged,
+    }
 }
 
 fn reason(state: &truemark_core::State, condition: Condition, is_lost: bool) -> Option<String> {

@@ -3,7 +3,7 @@
 use axum::Json;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use truemark::{Condition, PartitionName, PreserveReason, Status};
+use truemark::{Condition, MarkerStatus, PartitionName, PreserveReason, Status, Urgency};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
@@ -11,20 +11,6 @@ use crate::{
     error::Result,
     extract::{Query, page_size},
 };
-
-/// How urgently a person should look.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Urgency {
-    /// The source, the log or some content cannot be read.
-    Failing,
-    /// A prune is refused, a node failed or a change is in conflict.
-    Blocked,
-    /// Not converged, and nothing is wrong.
-    Diverged,
-    /// Converged.
-    Converged,
-}
 
 #[derive(Serialize, ToSchema)]
 pub struct Brief {
@@ -99,11 +85,11 @@ pub async fn fleet(app: State, Query(wanted): Query<Wanted>) -> Result<Json<Flee
 }
 
 fn brief((partition, status): (PartitionName, truemark::Result<Status>)) -> Brief {
-    let (urgency, reason) = status.as_ref().map_or_else(|error| (Urgency::Failing, Some(error.to_string())), assess);
+    let reason = status.as_ref().map_or_else(|error| Some(error.to_string()), reason);
     let status = status.ok();
     Brief {
         partition,
-        urgency,
+        urgency: status.as_ref().map_or(Urgency::Failing, |status| status.urgency),
         reason,
         state: status.as_ref().map_or(Condition::Failed, |status| status.state),
         nodes: status.as_ref().map(|status| status.nodes),
@@ -113,21 +99,15 @@ fn brief((partition, status): (PartitionName, truemark::Result<Status>)) -> Brie
     }
 }
 
-fn assess(status: &Status) -> (Urgency, Option<String>) {
-    let is_refused = status.marker.as_ref().is_some_and(|marker| marker.verdict.prune_refused == Some(true));
+/// The status's reason, unless a conflict is all that needs a person.
+fn reason(status: &Status) -> Option<String> {
     let mut conflicts = status.preserved().iter().filter(|kept| kept.reason == PreserveReason::Conflict);
-    let urgency = match status.state {
-        Condition::Failed | Condition::Withheld => Urgency::Failing,
-        _ if status.content_lost => Urgency::Failing,
-        Condition::Converged => Urgency::Converged,
-        _ if is_refused || !status.paths.failed.is_empty() => Urgency::Blocked,
-        _ => match (conflicts.next(), conflicts.count()) {
-            (None, _) => Urgency::Diverged,
-            (Some(first), others) => {
-                let verb = if others == 0 { "is".into() } else { format!("and {others} more are") };
-                return (Urgency::Blocked, Some(format!("`{}` {verb} in conflict with upstream", first.path)));
-            }
-        },
-    };
-    (urgency, status.reason.clone())
+    let is_stuck = status.marker.as_ref().is_some_and(MarkerStatus::is_stuck);
+    match (conflicts.next(), conflicts.count()) {
+        (Some(first), others) if status.urgency == Urgency::Blocked && !is_stuck => {
+            let verb = if others == 0 { "is".into() } else { format!("and {others} more are") };
+            Some(format!("`{}` {verb} in conflict with upstream", first.path))
+        }
+        _ => status.reason.clone(),
+    }
 }
