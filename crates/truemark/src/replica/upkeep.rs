@@ -70,7 +70,8 @@ impl Replica {
 
     /// Frees in the cache what others freed in the database. While a backup or `verify` reads, that is put off.
     pub(super) fn tidy(&self, engine: &Arc<Engine>, sweeps: u64) {
-        let is_due = || self.following.lock().sweeps != sweeps && !engine.maintenance.is_locked();
+        let is_being_read = || engine.maintenance.is_locked() && !engine.maintenance.is_locked_exclusive();
+        let is_due = || self.following.lock().sweeps != sweeps && !is_being_read();
         if is_due() {
             let _alone = self.tidying.lock();
             if let Some(Err(error)) = is_due().then(|| self.collect_cache(engine)) {
@@ -84,10 +85,13 @@ impl Replica {
         if self.following.lock().sweeps == sweeps {
             return Ok(0);
         }
-        let freed_bytes = collect_store(engine)?;
-        // The count also rises when the database gains content that was lost, so the next refill looks.
-        self.remember(engine, |following| (following.sweeps, following.filled) = (sweeps, None))?;
-        Ok(freed_bytes)
+        let freed_bytes = collect_store(engine);
+        self.remember(engine, |following| {
+            following.sweeps = if freed_bytes.is_ok() { sweeps } else { following.sweeps };
+            // The count also rises when the database gains content that was lost, so the next refill looks.
+            following.filled = None;
+        })?;
+        freed_bytes
     }
 
     /// Fetches whatever the cache has lost, and returns an epoch at which it lacked nothing that the database has.
