@@ -134,7 +134,10 @@ impl Settings {
         let is_url = source.split('/').next().is_some_and(|start| start.contains(':'));
         if let Some(name) = source.strip_prefix("host:") {
             SourceKind::Host(name)
-        } else if let Some(url) = source.strip_prefix("feed+").filter(|_| is_url) {
+        } else if let Some((start, url)) = source.split_once('+')
+            && is_url
+            && start.eq_ignore_ascii_case("feed")
+        {
             SourceKind::Feed(url)
         } else if is_url {
             SourceKind::RemoteGit(source)

@@ -10,7 +10,6 @@ use url::Url;
 
 use crate::{Source, SourceError, folder::Folder};
 
-const FEED: &str = "feed+";
 const GIT_SCHEMES: [&str; 4] = ["https", "ssh", "file", "http"];
 const FEED_SCHEMES: [&str; 2] = ["https", "http"];
 /// A credential's name is one of these, alone or after one of the qualifiers.
@@ -39,15 +38,11 @@ pub fn built_in(settings: &Settings) -> Result<Arc<dyn Source>, SourceError> {
 ///
 /// An error never repeats a URL, since that may hold one.
 pub fn locate(source: &str) -> Result<String, SourceError> {
-    let source = &match source.split_at_checked(FEED.len()) {
-        Some((start, url)) if start.eq_ignore_ascii_case(FEED) && url.contains("://") => format!("{FEED}{url}"),
-        _ => source.to_owned(),
-    };
     match Settings::new(source).kind() {
         _ if source.trim().is_empty() => Err(SourceError::invalid("the source is empty; give a path or a URL")),
         SourceKind::Folder(path) | SourceKind::LocalGit(path) => absolute(path),
         SourceKind::Host(_) => Ok(source.to_owned()),
-        SourceKind::Feed(url) => Ok(format!("{FEED}{}", check_url(url, &FEED_SCHEMES)?)),
+        SourceKind::Feed(url) => Ok(format!("feed+{}", check_url(url, &FEED_SCHEMES)?)),
         SourceKind::RemoteGit(url) if url.contains("://") => check_url(url, &GIT_SCHEMES),
         SourceKind::RemoteGit(address) => check_ssh_address(address),
     }

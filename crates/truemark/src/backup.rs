@@ -105,15 +105,14 @@ pub(crate) fn backup(engine: &Arc<Engine>, mut writer: impl Write) -> Result<Arc
     for (name, head) in store.heads()? {
         let mentions = Mentions::of(store, &name, head)?;
         let needs = mentions.needs(store, &name, mentions.state.kept_from)?;
-        let optional = &needs.optional;
         for hash in store.in_disk_order(needs.hashes().filter(|hash| written.insert(*hash))) {
             let mut is_whole = sink.put_content(store, hash)?;
-            if !is_whole && !optional.contains(&hash) {
+            if !is_whole && !needs.optional.contains(&hash) {
                 // A replica gets what the read found damaged back from its database.
                 is_whole = engine.authority.catch_up(engine, Some(&name)).is_ok() && sink.put_content(store, hash)?;
             }
             archived.contents += u64::from(is_whole);
-            archived.missing += u64::from(!is_whole && !optional.contains(&hash));
+            archived.missing += u64::from(!is_whole && !needs.optional.contains(&hash));
         }
         for sealed in store.records(&name, Head::genesis(&name), head.seq) {
             sink.put(&Item::Event(name.clone(), sealed?.bytes.into()))?;

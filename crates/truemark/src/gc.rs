@@ -11,8 +11,8 @@ use crate::{
     actors::{Partition, Transaction},
     engine::Engine,
     notes,
-    reach::Mentions,
-    run::{Loss, salvage},
+    reach::{Mentions, has_lost_pages},
+    run::salvage,
 };
 
 /// What `gc` or `purge` freed.
@@ -95,7 +95,7 @@ fn purge(partition: &Arc<Partition>, unconfirmed_since: Option<Timestamp>) -> Re
         // Nothing of upstream's has come in since the last purge, which may not have finished.
         let is_purged = state.purged_at > 0 && state.upstream.is_none() && state.purged_at == state.listing_seq;
         if !is_purged {
-            if Loss::assess(transaction.store, state)?.tree {
+            if has_lost_pages(transaction.store, state.tree)? {
                 transaction.append(salvage(transaction.store, transaction.state())?);
             }
             transaction.append(purge_event(transaction)?);

@@ -31,6 +31,10 @@ pub(crate) fn walk(
     Ok(lost)
 }
 
+pub(crate) fn has_lost_pages(store: &Store, tree: Tree) -> Result<bool> {
+    Ok(!walk(store, tree, &mut HashSet::new(), |_, _| Ok(()))?.is_empty())
+}
+
 /// Everything that a log mentions, each with the event that does.
 #[derive(Default)]
 pub(crate) struct Mentions {
@@ -183,8 +187,7 @@ impl Mentions {
             .iter()
             .filter(|write| write.seq > kept_from || write.by_person && only_here.contains(&write.version.hash));
         kept.for_each(|write| needs.add(write.seq, &write.path, write.version));
-        needs.hides_nodes = !needs.lost_pages.is_empty()
-            && !walk(store, self.state.tree, &mut HashSet::new(), |_, _| Ok(()))?.is_empty();
+        needs.hides_nodes = !needs.lost_pages.is_empty() && has_lost_pages(store, self.state.tree)?;
         needs.excuse_before(kept_from);
         Ok(needs)
     }

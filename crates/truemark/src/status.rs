@@ -1,9 +1,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use truemark_core::{
-    Condition, FailureKind, Hash, NodePath, PartitionName, PreserveReason, Preserved, Settings, SourceKind, Undone,
-    Verdict,
+    Condition, FailureKind, Hash, NodePath, PartitionName, PreserveReason, Preserved, Settings, SourceKind, State,
+    Undone, Verdict,
 };
+use truemark_store::Store;
 
 use crate::{
     ReplicaStatus, Result, Supervisor,
@@ -140,12 +141,7 @@ fn status(partition: &Partition) -> Result<Status> {
     let (name, store, current) = (&partition.name, &*partition.engine.store, partition.current());
     let (settings, state) = (current.settings(name)?, &current.state);
     let paths = unless_lost(undone_of(store, state.measured()))?.unwrap_or_default();
-    let may_differ = !(state.marker_stands || state.local.is_empty() && paths.preserved.is_empty());
-    let replanned = (may_differ && state.upstream.is_some()).then(|| unless_lost(replan(store, state, None)));
-    let still_local = || paths.preserved.iter().filter(|kept| state.local.contains_key(&kept.path)).cloned().collect();
-    let preserved_now = replanned.transpose()?.flatten().map(|plan| plan.undone.preserved);
-    let preserved_now =
-        preserved_now.or_else(|| (may_differ && state.upstream.is_none() && state.purged_at > 0).then(still_local));
+    let preserved_now = preserved_now(store, state, &paths.preserved)?;
     let is_lost = content_is_lost(partition, state)?;
     let condition = match state.condition() {
         Condition::Converged if is_lost => Condition::Diverged,
@@ -188,6 +184,19 @@ fn status(partition: &Partition) -> Result<Status> {
     })
 }
 
+/// What a run would preserve now, if that may differ from what the `last` one did.
+fn preserved_now(store: &Store, state: &State, last: &[Preserved]) -> Result<Option<Vec<Preserved>>> {
+    if state.marker_stands || state.local.is_empty() && last.is_empty() {
+        return Ok(None);
+    }
+    if state.upstream.is_some() {
+        return Ok(unless_lost(replan(store, state, None))?.map(|plan| plan.undone.preserved));
+    }
+    // A purge leaves no manifest to plan against.
+    let still_local = last.iter().filter(|kept| state.local.contains_key(&kept.path));
+    Ok((state.purged_at > 0).then(|| still_local.cloned().collect()))
+}
+
 fn urgency(condition: Condition, is_lost: bool, marker: Option<&MarkerStatus>, preserved: &[Preserved]) -> Urgency {
     let has_conflict = preserved.iter().any(|kept| kept.reason == PreserveReason::Conflict);
     match condition {
@@ -199,7 +208,7 @@ fn urgency(condition: Condition, is_lost: bool, marker: Option<&MarkerStatus>, p
     }
 }
 
-fn reason(state: &truemark_core::State, condition: Condition, is_lost: bool) -> Option<String> {
+fn reason(state: &State, condition: Condition, is_lost: bool) -> Option<String> {
     if let Some(failure) = &state.failure {
         return Some(failure.reason.clone());
     }

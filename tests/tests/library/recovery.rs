@@ -10,7 +10,7 @@ use std::{
 use truemark::{Outcome, PruneMode};
 use truemark_tests::{Fixture, ada, files};
 
-use crate::support::{failed, flip_a_byte_of, packs, prune};
+use crate::support::{failed, flip_a_byte_of, flip_in, packs, prune};
 
 /// How a page spells the start of its entry for `bbb`.
 const ENTRY_FOR_BBB: &str = "\u{3}\0bbb";
@@ -27,11 +27,7 @@ async fn a_log_that_lost_its_last_commits_is_refused_until_that_is_accepted() {
     store.edit("the-damaged-event", "1").await;
     store.edit("later", "1").await;
     store.shutdown().await;
-    let log = store.store().join("log/db");
-    let mut bytes = fs::read(&log).unwrap();
-    let at = bytes.windows(17).position(|window| window == b"the-damaged-event").unwrap();
-    bytes[at] ^= 1;
-    fs::write(&log, bytes).unwrap();
+    assert!(flip_in(&store.store().join("log/db"), "the-damaged-event"));
 
     for _ in 0..2 {
         let error = store.builder().open().await.err().unwrap();

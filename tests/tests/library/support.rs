@@ -44,10 +44,12 @@ pub fn packs(store: &Path) -> Vec<PathBuf> {
 
 /// Flips one byte of `body`, which must be too short to have been compressed.
 pub fn flip_a_byte_of(body: &str, store: &Path) {
-    let flipped = packs(store).into_iter().filter(|pack| {
-        let mut bytes = fs::read(pack).unwrap();
-        let found = bytes.windows(body.len()).position(|window| window == body.as_bytes());
-        found.inspect(|at| bytes[*at] ^= 1).inspect(|_| fs::write(pack, &bytes).unwrap()).is_some()
-    });
-    assert_eq!(flipped.count(), 1);
+    assert_eq!(packs(store).iter().filter(|pack| flip_in(pack, body)).count(), 1);
+}
+
+/// Flips the first byte of `text` in `file`, and tells whether it was there.
+pub fn flip_in(file: &Path, text: &str) -> bool {
+    let mut bytes = fs::read(file).unwrap();
+    let found = bytes.windows(text.len()).position(|window| window == text.as_bytes());
+    found.inspect(|at| bytes[*at] ^= 1).inspect(|_| fs::write(file, &bytes).unwrap()).is_some()
 }

@@ -6,7 +6,12 @@ use truemark_core::{Event, FailedNode, NodePath, PartitionName, State, Transitio
 use truemark_store::Store;
 
 use super::shipment::rebuild;
-use crate::{Result, actors::Partition, notes, reach::walk};
+use crate::{
+    Result,
+    actors::Partition,
+    notes,
+    reach::{has_lost_pages, walk},
+};
 
 #[derive(Default)]
 pub(crate) struct Loss {
@@ -56,7 +61,7 @@ impl Loss {
         let is_gone = |list: Option<_>| list.map_or(Ok(false), |hash| store.has(hash).map(|has| !has));
         if let Some(upstream) = &state.upstream {
             let (pages, nodes) = missing_in(upstream.manifest, store)?;
-            let retired_pages = !walk(store, upstream.retired, &mut HashSet::new(), |_, _| Ok(()))?.is_empty();
+            let retired_pages = has_lost_pages(store, upstream.retired)?;
             loss.upstream = pages || !nodes.is_empty() || retired_pages || is_gone(upstream.gaps)?;
         }
         loss.undone = is_gone(state.measured().and_then(|measured| measured.undone))?;

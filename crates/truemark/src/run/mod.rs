@@ -22,9 +22,11 @@ use truemark_core::{Event, Failure, FailureKind, Follow, Hash, Outcome, Settings
 use truemark_sources::{Fetch, SourceError};
 
 use self::intake::RunIntake;
+#[cfg(feature = "postgres")]
+pub(crate) use self::loss::Loss;
 pub(crate) use self::{
     landing::replan,
-    loss::{Loss, content_is_lost, salvage},
+    loss::{content_is_lost, salvage},
     shipment::{find_clash, gaps_of, undone_of},
     source::Connection,
 };
