@@ -167,7 +167,7 @@ pub fn opposed<E: From<Refusal>>(
     path: &NodePath,
     shipped_at: impl Fn(&NodePath) -> Result<Option<Version>, E>,
 ) -> Result<Opposed, E> {
-    let change = state.local.get(path).ok_or_else(|| Refusal::NoLocalChange(path.clone()))?.clone();
+    let change = state.local.get(path).ok_or_else(|| Refusal::NoLocalChange(path.clone()))?.as_ref().clone();
     let shipped = shipped_at(path)?;
     if let Some((from, delete)) = state.move_origin(path).filter(|_| shipped.is_none())
         && let Some(changed) = shipped_at(from)?.filter(|shipped| Some(*shipped) != delete.base)

@@ -205,7 +205,7 @@ fn distrust_absence(survey: &Survey<'_>, steps: &mut [Step]) {
     for (step, standing) in steps.iter_mut().zip(&survey.standings).filter(|(_, standing)| standing.shipped.is_none()) {
         match (&step, survey.state.local.get(&standing.path)) {
             (Step::Prune, change) => *step = change.map_or(Step::Unpruned, |change| keep(change, standing)),
-            (Step::Agree, Some(LocalChange { base: Some(_), .. })) => {
+            (Step::Agree, Some(change)) if change.base.is_some() => {
                 *step = Step::Preserve(PreserveReason::Deleted, None)
             }
             _ => {}

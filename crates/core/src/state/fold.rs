@@ -95,15 +95,16 @@ impl State {
             }
             Event::NodeDeleted { path, previous, author } => self.own(path, Some(*previous), None, author, record),
             Event::ChangeResolved { path, how, version, base, .. } => {
-                if let Some(change) = self.local.remove(path).filter(|_| *how != Resolution::Theirs) {
+                if let Some(change) = self.take_change(path).filter(|_| *how != Resolution::Theirs) {
                     let (version, base, foreign_base, reversal) = (*version, *base, false, None);
-                    self.local.insert(path.clone(), LocalChange { version, base, foreign_base, reversal, ..change });
+                    let change = LocalChange { version, base, foreign_base, reversal, ..change };
+                    self.local.insert(path.clone(), change.into());
                 }
             }
             Event::ChangeRestored { path, base, cause, .. } => self.restore(path, *base, *cause),
             Event::ChangeMoved { from, path, .. } => self.follow_move(from, path),
             Event::MoveFound { from, path } => {
-                self.local.get_mut(path).into_iter().for_each(|change| change.moved_from = Some(from.clone()));
+                self.change_mut(path).into_iter().for_each(|change| change.moved_from = Some(from.clone()));
             }
             Event::ChangesOffered { changes } => changes.iter().for_each(|(path, version)| self.offer(path, *version)),
             Event::ChangesPushed { paths, revision, branch } => {
@@ -155,8 +156,9 @@ impl State {
                 self.leave_source(at);
             }
             if !settings.same_root(&old) {
-                let foreign = |(path, change): (&NodePath, &LocalChange)| {
-                    (path.clone(), LocalChange { foreign_base: change.base.is_some(), offered: None, ..change.clone() })
+                let foreign = |(path, change): (&NodePath, &Arc<LocalChange>)| {
+                    let change = LocalChange::clone(change);
+                    (path.clone(), LocalChange { foreign_base: change.base.is_some(), offered: None, ..change })
                 };
                 self.local = self.local.iter().map(foreign).collect();
             }

@@ -36,8 +36,8 @@ pub struct State {
     pub recent: OrdMap<NodePath, Option<Version>>,
     /// The number of nodes.
     pub nodes: u64,
-    /// People's changes that upstream does not have.
-    pub local: OrdMap<NodePath, LocalChange>,
+    /// People's changes that upstream does not have. Each write copies its neighbours in the map, so they are shared.
+    pub local: OrdMap<NodePath, Arc<LocalChange>>,
     /// Paths that the system wrote, each with the import's version that it wrote over.
     pub system: OrdMap<NodePath, Option<Version>>,
     /// The nodes and subtrees that are out of syncing.
@@ -211,7 +211,7 @@ impl State {
         let added = self.local.get(path).filter(|change| change.base.is_none() && change.version.is_some())?;
         let (from, delete) = self.local.get_key_value(added.moved_from.as_ref()?)?;
         let is_plain_delete = delete.version.is_none() && delete.base.is_some() && !delete.foreign_base;
-        (is_plain_delete && self.claim_on(from).or(self.claim_on(path)).is_none()).then_some((from, delete))
+        (is_plain_delete && self.claim_on(from).or(self.claim_on(path)).is_none()).then_some((from, &**delete))
     }
 
     /// The claim that covers `path`.

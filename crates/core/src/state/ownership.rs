@@ -1,9 +1,19 @@
 //! The fold of people's changes: whose a node is, and what becomes of a change until upstream has it.
 
+use std::sync::Arc;
+
 use super::{LocalChange, Offer, PushedChange, State};
 use crate::{Author, NodePath, Record, Reversal, Version};
 
 impl State {
+    pub(super) fn change_mut(&mut self, path: &NodePath) -> Option<&mut LocalChange> {
+        self.local.get_mut(path).map(Arc::make_mut)
+    }
+
+    pub(super) fn take_change(&mut self, path: &NodePath) -> Option<LocalChange> {
+        self.local.remove(path).map(Arc::unwrap_or_clone)
+    }
+
     /// Ownership follows authors: a person's write makes a local change, and the system's never ends one.
     pub(super) fn own(
         &mut self,
@@ -13,7 +23,7 @@ impl State {
         by: &Author,
         record: &Record,
     ) {
-        if let Some(change) = self.local.get_mut(path) {
+        if let Some(change) = self.change_mut(path) {
             return change.write(version, by, record.message());
         }
         let base = self.system.remove(path).unwrap_or(previous);
@@ -21,32 +31,31 @@ impl State {
             self.system.insert(path.clone(), base);
         } else {
             self.deleted.remove(path);
-            self.local.entry(path.clone()).or_insert(LocalChange::on(base)).write(version, by, record.message());
+            let mut change = LocalChange::on(base);
+            change.write(version, by, record.message());
+            self.local.insert(path.clone(), change.into());
         }
     }
 
     /// A moved node keeps the credit of those who wrote it at its old path.
     pub(super) fn carry_over(&mut self, from: &NodePath, to: &NodePath) {
-        let Some(old) = self.local.get(from).cloned() else { return };
-        if let Some(change) = self.local.get_mut(to) {
+        let Some(old) = self.local.get(from).map(|old| LocalChange::clone(old)) else { return };
+        if let Some(change) = self.change_mut(to) {
             (change.writers, change.messages) = (old.writers, old.messages);
             change.moved_from = old.moved_from.or_else(|| old.base.map(|_| from.clone())).filter(|from| from != to);
         }
     }
 
     pub(super) fn follow_move(&mut self, from: &NodePath, to: &NodePath) {
-        let Some(change) = self.local.remove(from) else { return };
+        let Some(change) = self.take_change(from) else { return };
         // If the person had moved it too, that move now starts at upstream's new path.
-        let was_moved = |(_, other): &(&NodePath, &LocalChange)| other.moved_from.as_ref() == Some(from);
+        let was_moved = |(_, other): &(&NodePath, &Arc<LocalChange>)| other.moved_from.as_ref() == Some(from);
         let moved =
             change.version.is_none().then(|| self.local.iter().find(was_moved)).flatten().map(|(path, _)| path.clone());
-        moved
-            .and_then(|path| self.local.get_mut(&path))
-            .into_iter()
-            .for_each(|other| other.moved_from = Some(to.clone()));
+        moved.and_then(|path| self.change_mut(&path)).into_iter().for_each(|other| other.moved_from = Some(to.clone()));
         self.system.remove(to);
         self.deleted.remove(to);
-        self.local.insert(to.clone(), LocalChange { offered: None, ..change });
+        self.local.insert(to.clone(), LocalChange { offered: None, ..change }.into());
     }
 
     pub(super) fn settle(&mut self, path: &NodePath) {
@@ -55,7 +64,7 @@ impl State {
                 && change.base.is_some()
                 && change.offered.is_none_or(|offer| offer.version.is_some())
         };
-        if let Some(change) = self.local.remove(path).filter(is_unsent_delete) {
+        if let Some(change) = self.take_change(path).filter(is_unsent_delete) {
             self.deleted.insert(path.clone(), change);
         }
     }
@@ -72,13 +81,13 @@ impl State {
     }
 
     pub(super) fn offer(&mut self, path: &NodePath, version: Option<Version>) {
-        if let Some(change) = self.local.get_mut(path) {
+        if let Some(change) = self.change_mut(path) {
             change.offered = Some(Offer { version, messages: change.messages.len() });
         }
     }
 
     pub(super) fn send(&mut self, path: &NodePath, revision: &Option<String>, has_arrived: bool) {
-        let Some(change) = self.local.get(path).cloned() else { return };
+        let Some(change) = self.local.get(path).map(|change| LocalChange::clone(change)) else { return };
         match change.offered {
             Some(_) if has_arrived => self.arrive(path, revision),
             Some(_) => {}
@@ -91,7 +100,7 @@ impl State {
     }
 
     pub(super) fn arrive(&mut self, path: &NodePath, revision: &Option<String>) {
-        let sent = self.local.get_mut(path).and_then(|change| {
+        let sent = self.change_mut(path).and_then(|change| {
             let offer = change.offered?;
             let sent = LocalChange { version: offer.version, offered: None, ..change.clone() };
             change.accept(offer);
