@@ -6,18 +6,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
 use tempfile::SpooledTempFile;
 use truemark_core::{Content, Difference, Hash};
 
 use crate::{
     content::{CHUNK_BYTES, SMALLEST_DELTA_BYTES, split},
     error::{During, Result},
+    parallel::share_out,
     store::Store,
 };
-
-/// Fewer chunks than this are not worth waking other threads for.
-const CHUNKS_PER_TASK: usize = 32;
 
 /// Past this many bytes, a batch moves from memory to a temporary file.
 const BYTES_IN_MEMORY: usize = 8 << 20;
@@ -124,10 +121,7 @@ impl Batch<'_> {
             let chunk = read_at(&mut bytes.lock(), place).during("read", self.store.dir())?;
             contents.put_chunk(hash, &chunk, predecessors.get(&hash).copied())
         };
-        match chunks.len() {
-            ..CHUNKS_PER_TASK => chunks.iter().try_for_each(store_chunk)?,
-            _ => chunks.par_iter().with_min_len(CHUNKS_PER_TASK / 2).try_for_each(store_chunk)?,
-        }
+        share_out(&chunks, store_chunk)?;
         lists.iter().try_for_each(|(hash, chunks)| contents.put_list(*hash, chunks))
     }
 }

@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rayon::slice::ParallelSliceMut;
 use serde::{Serialize, de::DeserializeOwned};
 use truemark_core::{Content, Hash, Page, PageError, Pages, PartitionName};
 
@@ -206,7 +207,7 @@ impl Store {
     /// `hashes` in the order in which the packs hold them, for reading many.
     pub fn in_disk_order(&self, hashes: impl Iterator<Item = Hash>) -> Vec<Hash> {
         let mut hashes: Vec<_> = hashes.collect();
-        hashes.sort_by_cached_key(|hash| self.contents.position_of(*hash));
+        hashes.par_sort_by_cached_key(|hash| self.contents.position_of(*hash));
         hashes
     }
 
@@ -274,6 +275,12 @@ impl Store {
             .map_err(|error| StoreError::Damaged(format!("content {hash:.12} cannot be decoded: {error}")))
     }
 
+    pub(crate) fn put_page(&self, hash: Hash, page: Arc<Page>, predecessor: Option<Hash>) -> Result<()> {
+        self.contents.put_hashed(hash, &page.encode(), predecessor)?;
+        self.pages.insert(hash, page, Instant::now());
+        Ok(())
+    }
+
     /// Reads a page from disk, past the cache.
     pub fn read_page(&self, hash: Hash) -> Result<Page> {
         Page::decode(&self.contents.read(hash)?).ok_or(StoreError::Corrupt(hash))
@@ -296,8 +303,8 @@ impl Pages for Store {
     }
 
     fn save_after(&self, page: Page, predecessor: Option<Hash>) -> Result<Hash, PageError> {
-        let hash = self.contents.put(&page.encode(), predecessor)?.hash;
-        self.pages.insert(hash, Arc::new(page), Instant::now());
+        let hash = page.hash();
+        self.put_page(hash, Arc::new(page), predecessor)?;
         Ok(hash)
     }
 }

@@ -25,13 +25,18 @@ impl<'a> Builder<'a> {
     }
 
     pub fn push(&mut self, level: u8, slot: Slot) -> Result<(), PageError> {
+        let is_last = ends_page(&slot.0, level);
+        self.push_inner(level, slot);
+        if is_last { self.close(level) } else { Ok(()) }
+    }
+
+    /// Adds a slot that is known not to end a page, which saves hashing its path.
+    pub fn push_inner(&mut self, level: u8, slot: Slot) {
         let index = usize::from(level);
         if self.pending.len() <= index {
             self.pending.resize_with(index + 1, Vec::new);
         }
-        let is_last = ends_page(&slot.0, level);
         self.pending[index].push(slot);
-        if is_last { self.close(level) } else { Ok(()) }
     }
 
     fn close(&mut self, level: u8) -> Result<(), PageError> {

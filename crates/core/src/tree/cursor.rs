@@ -24,6 +24,11 @@ impl<'a> Cursor<'a> {
         self.open.last().map(|(page, position)| (page.level, &page.slots[*position]))
     }
 
+    /// Whether the current slot is the last of its page.
+    pub fn is_at_page_end(&self) -> bool {
+        self.open.last().is_none_or(|(page, position)| position + 1 == page.slots.len())
+    }
+
     /// Steps over the current slot and all below it.
     pub fn skip(&mut self) {
         if let Some((_, position)) = self.open.last_mut() {
@@ -45,7 +50,7 @@ impl<'a> Cursor<'a> {
     /// The next node that is not before `start`.
     fn next_from(&mut self, start: &str) -> Result<Option<Slot>, PageError> {
         while let Some((level, slot)) = self.peek() {
-            if slot.0.as_str() < start {
+            if is_before(&slot.0, start) {
                 self.skip();
             } else if level > 0 {
                 self.descend()?;
@@ -61,6 +66,11 @@ impl<'a> Cursor<'a> {
     fn close_finished_pages(&mut self) {
         while self.open.pop_if(|(page, position)| *position >= page.slots.len()).is_some() {}
     }
+}
+
+/// `path < start`. The usual start is empty, and on some processors comparing with an empty slice is very slow.
+pub(super) fn is_before(path: &str, start: &str) -> bool {
+    !start.is_empty() && path < start
 }
 
 /// A tree's nodes in path order. It ends after an error.

@@ -2,7 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::{PageError, cursor::Cursor, page::Slot};
+use super::{
+    PageError,
+    cursor::{Cursor, is_before},
+    page::Slot,
+};
 use crate::{NodePath, Version};
 
 /// A path at which two trees differ.
@@ -22,7 +26,7 @@ pub(super) fn next_difference(
     start: &str,
 ) -> Result<Option<Difference>, PageError> {
     let level_of = |side: Option<(u8, &Slot)>| side.map_or(0, |(level, _)| level);
-    let ends_before_start = |side: Option<(u8, &Slot)>| side.is_some_and(|(_, (last, _))| last.as_str() < start);
+    let ends_before_start = |side: Option<(u8, &Slot)>| side.is_some_and(|(_, (last, _))| is_before(last, start));
     loop {
         let (before, after) = (left.peek(), right.peek());
         if before.is_none() && after.is_none() {

@@ -77,7 +77,10 @@ impl Tree {
                     old.descend()?;
                 }
                 (Some((level, slot)), edit) if !edit.is_some_and(|edit| edit_is_due(edit, &slot.0)) => {
-                    new.push(level, slot.clone())?;
+                    match old.is_at_page_end() {
+                        true => new.push(level, slot.clone())?,
+                        false => new.push_inner(level, slot.clone()),
+                    }
                     old.skip();
                 }
                 (node, _) => {

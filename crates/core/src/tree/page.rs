@@ -54,6 +54,11 @@ impl Page {
         bytes
     }
 
+    /// The hash of its encoding.
+    pub fn hash(&self) -> Hash {
+        Hash::of(&self.encode())
+    }
+
     /// The reverse of [`Page::encode`].
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (&level, mut rest) = bytes.split_first()?;
@@ -92,9 +97,11 @@ impl Page {
 
     /// The first slot that can hold `path` or anything after it.
     pub(super) fn position_of(&self, path: &str) -> usize {
-        let Some(wanted) = path.as_bytes().strip_prefix(&*self.stem).map(hint) else {
+        // On some processors, comparing with an empty slice is very slow.
+        if !self.stem.is_empty() && !path.as_bytes().starts_with(&self.stem) {
             return if path.as_bytes() < &*self.stem { 0 } else { self.slots.len() };
-        };
+        }
+        let wanted = hint(&path.as_bytes()[self.stem.len()..]);
         let start = self.hints.partition_point(|hint| *hint < wanted);
         let end = self.hints.partition_point(|hint| *hint <= wanted);
         start + self.slots[start..end].partition_point(|(key, _)| key.as_str() < path)

@@ -53,7 +53,7 @@ impl Pages for Scratch<'_> {
     }
 
     fn save(&self, page: Page) -> Result<Hash, PageError> {
-        let hash = Hash::of(&page.encode());
+        let hash = page.hash();
         self.pages.borrow_mut().insert(hash, Arc::new(page));
         Ok(hash)
     }

@@ -1,7 +1,6 @@
 //! One piece of content in a pack: a header that can be found without an index, and the payload.
 
 use std::{
-    cell::RefCell,
     fs::File,
     io::{self, BufReader, Read, Seek, SeekFrom},
     ops::Range,
@@ -9,32 +8,17 @@ use std::{
 };
 
 use truemark_core::Hash;
-use zstd::{
-    bulk::{Compressor, Decompressor},
-    zstd_safe::CParameter,
-};
 
-use super::{address::Shape, chunks::CHUNK_BYTES};
+use super::{
+    address::Shape,
+    compression::{compress, decompress},
+};
 
 const MAGIC: [u8; 2] = [0xF7, b'm'];
 /// Magic, codec, payload length, hash, and a checksum of those.
 pub const HEADER_BYTES: usize = 2 + 1 + 4 + 32 + 4;
-const COMPRESSION_LEVEL: i32 = 1;
-/// Against the level's own, this takes about a tenth less time for a fiftieth more bytes.
-const SHORTEST_MATCH: u32 = 7;
 /// Below this, building zstd's tables takes longer than all else that is done with a body, and saves few bytes.
 const SMALLEST_COMPRESSED: usize = 512;
-
-thread_local! {
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(compressor().expect("the parameters are valid"));
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-}
-
-fn compressor() -> io::Result<Compressor<'static>> {
-    let mut compressor = Compressor::new(COMPRESSION_LEVEL)?;
-    compressor.set_parameter(CParameter::MinMatch(SHORTEST_MATCH))?;
-    Ok(compressor)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -126,12 +110,9 @@ fn frame(codec: Codec, hash: Hash, payload: &[u8]) -> Vec<u8> {
 
 /// The frame for at most a chunk of bytes, compressed if that makes it smaller.
 pub fn of_bytes(hash: Hash, bytes: &[u8]) -> Vec<u8> {
-    if bytes.len() < SMALLEST_COMPRESSED {
-        return frame(Codec::Plain, hash, bytes);
-    }
-    match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes)) {
-        Ok(compressed) if compressed.len() < bytes.len() => frame(Codec::Zstd, hash, &compressed),
-        _ => frame(Codec::Plain, hash, bytes),
+    match (bytes.len() >= SMALLEST_COMPRESSED).then(|| compress(bytes, &[])).flatten() {
+        Some(compressed) => frame(Codec::Zstd, hash, &compressed),
+        None => frame(Codec::Plain, hash, bytes),
     }
 }
 
@@ -154,10 +135,7 @@ pub fn open(hash: Hash, frame: &[u8]) -> Option<Stored> {
         Codec::Chunks => return Some(Stored::Chunks(payload.as_chunks().0.iter().copied().map(Hash).collect())),
         Codec::Delta => return Delta::decode(payload).map(Stored::Delta),
         Codec::Plain => payload.to_vec(),
-        Codec::Zstd => {
-            let size = zstd::zstd_safe::get_frame_content_size(payload).ok()??.min(CHUNK_BYTES as u64);
-            DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(payload, size as usize)).ok()?
-        }
+        Codec::Zstd => decompress(payload, &[])?,
     };
     (Hash::of(&bytes) == hash).then_some(Stored::Bytes(bytes))
 }

@@ -9,6 +9,7 @@ mod catalog;
 mod chunks;
 mod compact;
 mod compact_plan;
+mod compression;
 mod contents;
 mod frame;
 mod indexing;

@@ -20,8 +20,8 @@ use crate::{
 /// A hash, an address, and a length whose top two bits are the shape.
 const ENTRY_BYTES: usize = 32 + 8 + 4;
 const LENGTH_BITS: u32 = 30;
-/// Hashes are uniform, so a few guesses by proportion get within a handful of entries.
-const GUESSES: usize = 4;
+/// Hashes are uniform, so guessing by proportion finds one in about five steps. Halving takes over after this many.
+const GUESSES: usize = 16;
 
 type RawEntry = [u8; ENTRY_BYTES];
 

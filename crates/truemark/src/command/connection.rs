@@ -8,6 +8,7 @@ use super::{Command, Emit, Fault, execute::execute, holder::Holder, wire::Addres
 use crate::{
     api::{Builder, Supervisor},
     model::{Caller, Error, Result},
+    partition::spawn_thread,
     runtime::retry_while_busy,
 };
 
@@ -92,6 +93,8 @@ impl Connection {
                 let done = execute(&supervisor, caller, command, input, emit, futures::future::pending::<()>());
                 // Every call has been answered, so there is nothing to wait for.
                 supervisor.engine.close(!(is_load && done.is_ok()));
+                // Freeing the caches takes as long as a short command does, and the process usually ends here.
+                drop(spawn_thread("truemark-free", move || drop(supervisor)));
                 Ok(done?)
             }
         }

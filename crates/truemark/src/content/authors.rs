@@ -21,6 +21,8 @@ use crate::model::{Result, unless_lost};
 const NOTE: &str = "change-index";
 /// The index is saved once this many events, or this many changed paths, are only in memory.
 const UNSAVED: u64 = 1024;
+/// The same for a process that keeps the index in memory. A save rewrites a page for each path, and gains it nothing.
+const UNSAVED_WHILE_CACHED: u64 = 16 * UNSAVED;
 
 /// The last five events that changed one path, newest first and padded with zeros. Five fill a [`Version`], which lets
 /// the index be a [`Tree`].
@@ -93,8 +95,9 @@ impl ChangeIndex {
     }
 
     /// Saves the index if enough is new. A failure, such as a full disk, only costs the next process time.
-    pub fn save_if_due(&mut self, store: &Store, name: &PartitionName) {
-        if (self.head.seq - self.saved.head.seq).max(self.unsaved.len() as u64) < UNSAVED {
+    pub fn save_if_due(&mut self, store: &Store, name: &PartitionName, is_cached: bool) {
+        let enough = if is_cached { UNSAVED_WHILE_CACHED } else { UNSAVED };
+        if (self.head.seq - self.saved.head.seq).max(self.unsaved.len() as u64) < enough {
             return;
         }
         let save = || {

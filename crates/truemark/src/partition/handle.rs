@@ -117,9 +117,9 @@ impl Partition {
     pub fn change_index(&self, seq: u64) -> Result<ChangeIndex> {
         let cached = self.change_index.lock().clone();
         let is_latest = cached.as_ref().is_none_or(|cached| cached.seq() <= seq) && seq == self.current().head.seq;
-        let mut index = ChangeIndex::at(&self.store, &self.name, cached, seq)?;
+        let (was_cached, mut index) = (cached.is_some(), ChangeIndex::at(&self.store, &self.name, cached, seq)?);
         if is_latest {
-            index.save_if_due(&self.store, &self.name);
+            index.save_if_due(&self.store, &self.name, was_cached);
             *self.change_index.lock() = Some(index.clone());
         }
         Ok(index)

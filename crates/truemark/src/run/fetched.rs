@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use truemark_core::{Difference, Edit, Gap, GapKind, Hash, NodePath, Salvage, State, Tree, Upstream, limits};
 use truemark_sources::{Entry, Filter, Listing, SourceError};
-use truemark_store::{Batch, Store, StoreError};
+use truemark_store::{Batch, Store, StoreError, share_out};
 
 use super::start::FetchStart;
 use crate::{
@@ -42,27 +42,30 @@ impl FetchedTree {
             return Err(SourceError::too_many_nodes().into());
         }
         check_no_clash(&edits)?;
-        let manifest = match changes_only {
-            true => old_manifest.edit(edits, store)?,
-            false => old_manifest.replace(edits.into_iter().filter_map(|(path, node)| Some((path, node?))), store)?,
+        let pages = store.page_batch();
+        let manifest = if changes_only {
+            // The edit would read the pages that it needs one at a time.
+            share_out(&edits, |(path, _)| old_manifest.get(path, store).map(drop))?;
+            old_manifest.edit(edits, &pages)?
+        } else {
+            old_manifest.replace(edits.into_iter().filter_map(|(path, node)| Some((path, node?))), &pages)?
         };
+        pages.finish()?;
         if manifest.len > limits::NODES as u64 {
             return Err(SourceError::too_many_nodes().into());
         }
 
         let differences = old_manifest.diff(manifest, &Salvage(store))?;
         bodies.finish(&differences)?;
-        for Difference { path, before, after } in &differences {
+        share_out(&differences, |Difference { path, before, after }| {
             // A cache may name content that a crash or `gc` took. The run then starts again without caches.
             if let Some(version) = after
                 && !store.has(version.hash)?
             {
                 return Err(StoreError::Missing(version.hash).into());
             }
-            if changes_only && before.is_none() {
-                check_room(path, manifest, store)?;
-            }
-        }
+            if changes_only && before.is_none() { check_room(path, manifest, store) } else { Ok(()) }
+        })?;
         let retired = if from.after_loss { rebuild(retired, store)? } else { retired };
         let left = differences.into_iter().filter(|difference| difference.after.is_none());
         let old_list = from.upstream.as_ref().and_then(|old| old.gaps);
