@@ -10,14 +10,12 @@ use truemark_core::Kind;
 use super::{
     fault::Fault,
     lfs::Pointer,
-    objects::{self, Format, Objects},
-    packs::Packs,
+    objects::{self, Format, LARGE_BYTES, Objects},
+    packs::{Packs, Place},
 };
 use crate::{Entry, Fetch, SourceError};
 
 const BLOBS_PER_TASK: usize = 512;
-/// Above this size a blob is streamed.
-const LARGE_BYTES: u64 = 4 << 20;
 /// Packs are mapped into memory, so they are opened again after this many bytes, to give back the pages.
 const BYTES_PER_OPENING: u64 = 16 << 20;
 const LFS_IS_OFF: &str = "its content is in git-LFS, and `--lfs` is off; turn that on, or exclude it";
@@ -48,10 +46,10 @@ pub(super) fn read<'a>(
     let (folders, format) = (objects.folders(), objects.format());
     let reader = Reader { fetch, folders, format, packs: OnceLock::new(), large: Mutex::new(()) };
     let results = Mutex::new((entries, Vec::new()));
-    let task = |objects: &Objects, blobs: &[&'a Blob]| {
+    let task = |objects: &Objects, blobs: &[(Option<Place>, &'a Blob)]| {
         let taken = reader.take_all(objects, blobs)?;
         let (entries, pointers) = &mut *results.lock();
-        for (&blob, taken) in blobs.iter().zip(taken) {
+        for (&(_, blob), taken) in blobs.iter().zip(taken) {
             match taken {
                 Taken::Entry(entry) => entries[blob.position].1 = entry,
                 Taken::Pointer(pointer) => pointers.push((blob, pointer)),
@@ -61,13 +59,12 @@ pub(super) fn read<'a>(
     };
     if blobs.len() <= 1 {
         // One file is not worth waking the thread pool, or opening the packs again.
-        task(objects, &Vec::from_iter(blobs))?;
+        task(objects, &Vec::from_iter(blobs.iter().map(|blob| (None, blob))))?;
         return Ok(results.into_inner().1);
     }
     let packs = reader.packs();
     let mut order: Vec<_> = blobs.par_iter().map(|blob| (packs.locate(blob.id), blob)).collect();
     order.par_sort_unstable_by_key(|(place, blob)| (*place, blob.id));
-    let order: Vec<_> = order.into_iter().map(|(_, blob)| blob).collect();
     let per_task = order.len().div_ceil(4 * rayon::current_num_threads()).min(BLOBS_PER_TASK);
     order.par_chunks(per_task).try_for_each(|blobs| task(&reader.reopen()?, blobs))?;
     Ok(results.into_inner().1)
@@ -92,19 +89,23 @@ impl Reader<'_> {
         Objects::open(&self.folders[0], self.format)
     }
 
-    fn take_all(&self, opened: &Objects, blobs: &[&Blob]) -> Result<Vec<Taken>, Fault> {
+    fn take_all(&self, opened: &Objects, blobs: &[(Option<Place>, &Blob)]) -> Result<Vec<Taken>, Fault> {
         let (mut reopened, mut mapped) = (None, 0);
         let (mut entries, mut buffer) = (Vec::with_capacity(blobs.len()), Vec::new());
-        for copies in blobs.chunk_by(|a, b| (a.id, a.kind) == (b.id, b.kind)) {
+        for copies in blobs.chunk_by(|(_, a), (_, b)| (a.id, a.kind) == (b.id, b.kind)) {
             self.fetch.context.check_cancelled()?;
             if mapped > BYTES_PER_OPENING {
                 (reopened, mapped) = (Some(self.reopen()?), 0);
             }
-            let objects = reopened.as_ref().unwrap_or(opened);
-            let taken = objects.size(copies[0].id).and_then(|size| {
-                mapped = size.saturating_add(mapped);
-                self.take(objects, copies[0], size, &mut buffer)
-            });
+            let (objects, (place, blob)) = (reopened.as_ref().unwrap_or(opened), copies[0]);
+            let taken = if place.is_none() && objects.read_loose(blob.id, gix::objs::Kind::Blob, &mut buffer) {
+                self.take_bytes(blob, &buffer)
+            } else {
+                objects.size(blob.id).and_then(|size| {
+                    mapped = size.saturating_add(mapped);
+                    self.take(objects, blob, size, &mut buffer)
+                })
+            };
             let entry = match taken {
                 Err(Fault::Damaged(SourceError { message, .. })) => Taken::Entry(Entry::unreadable(message)),
                 taken => taken?,
@@ -114,16 +115,18 @@ impl Reader<'_> {
         Ok(entries)
     }
 
+    fn take_bytes(&self, blob: &Blob, bytes: &[u8]) -> Result<Taken, Fault> {
+        Ok(match Pointer::parse(bytes).filter(|_| blob.kind != Kind::Symlink) {
+            None => Taken::Entry(self.fetch.take(blob.kind, bytes)?),
+            Some(_) if !self.fetch.context.settings.lfs => Taken::Entry(Entry::Refused(LFS_IS_OFF.into())),
+            Some(Ok(pointer)) => Taken::Pointer(pointer),
+            Some(Err(reason)) => Taken::Entry(Entry::Refused(reason.into())),
+        })
+    }
+
     fn take(&self, objects: &Objects, blob: &Blob, size: u64, buffer: &mut Vec<u8>) -> Result<Taken, Fault> {
-        let take_whole = |buffer: &mut Vec<u8>| {
-            let bytes = objects.read(blob.id, gix::objs::Kind::Blob, buffer)?;
-            Ok(match Pointer::parse(bytes).filter(|_| blob.kind != Kind::Symlink) {
-                None => Taken::Entry(self.fetch.take(blob.kind, bytes)?),
-                Some(_) if !self.fetch.context.settings.lfs => Taken::Entry(Entry::Refused(LFS_IS_OFF.into())),
-                Some(Ok(pointer)) => Taken::Pointer(pointer),
-                Some(Err(reason)) => Taken::Entry(Entry::Refused(reason.into())),
-            })
-        };
+        let take_whole =
+            |buffer: &mut Vec<u8>| self.take_bytes(blob, objects.read(blob.id, gix::objs::Kind::Blob, buffer)?);
         // The limit is on the content, which may be smaller than its pointer.
         if let Some(refusal) = self.fetch.oversize(size).filter(|_| size >= Pointer::MAX_BYTES) {
             return Ok(Taken::Entry(refusal));

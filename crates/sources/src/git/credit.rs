@@ -29,17 +29,18 @@ pub(super) struct Credits {
 }
 
 /// Who changed the paths of `entries` after the commit `last`. What cannot be found out cheaply is left out.
+/// With `all_differ`, each of them is known to differ between `last` and the snapshot.
 pub(super) fn credit(
     snapshot: &Snapshot<'_>,
     subdir: Option<&str>,
     entries: &[(String, Entry)],
-    last: Option<ObjectId>,
+    (last, all_differ): (Option<ObjectId>, bool),
 ) -> Result<Credits, SourceError> {
     let changes = entries.iter().filter(|(_, entry)| matches!(entry, Entry::Node(_) | Entry::Removed));
     let mut changes: Vec<_> = changes.map(|(path, entry)| Change { path, exists: *entry != Entry::Removed }).collect();
     changes.sort_unstable_by_key(|change| change.path);
     let walk = |objects: &Objects| {
-        let mut walk = Walk { objects, subdir, last, entries_left: ENTRIES, lacks_history: false };
+        let mut walk = Walk { objects, subdir, last, all_differ, entries_left: ENTRIES, lacks_history: false };
         (walk.run(snapshot.target.id, changes.clone()), walk.lacks_history)
     };
     let ((mut commits, mut lacks_history), mut history) = (walk(snapshot.objects), None);
@@ -76,6 +77,7 @@ struct Walk<'a> {
     objects: &'a Objects,
     subdir: Option<&'a str>,
     last: Option<ObjectId>,
+    all_differ: bool,
     entries_left: usize,
     lacks_history: bool,
 }
@@ -115,7 +117,9 @@ impl Walk<'_> {
         if commit.parents.is_empty() {
             changes.retain(|change| change.exists);
         }
-        for &parent in &commit.parents {
+        // A commit that is known to have none of the paths as they are now need not be read again.
+        let has_none = self.last.filter(|_| self.all_differ);
+        for &parent in commit.parents.iter().filter(|parent| Some(**parent) != has_none) {
             let mut differs = vec![false; changes.len()];
             self.compare((self.root(parent)?, self.root(id)?), 0, &changes, &mut differs)?;
             let mut differs = differs.into_iter();

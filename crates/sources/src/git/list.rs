@@ -130,7 +130,8 @@ impl<'a> Lister<'a> {
             signers.check(&*snapshot.scratch()?, &snapshot.target)?;
         }
         let Some(Part { entries, submodules }) = self.part(self.origin, snapshot, "", since)? else { return Ok(None) };
-        let credits = credit::credit(snapshot, self.origin.subdir.as_deref(), &entries, self.last)?;
+        let all_differ = since == self.last && self.unread.is_empty();
+        let credits = credit::credit(snapshot, self.origin.subdir.as_deref(), &entries, (self.last, all_differ))?;
         let dropped = match self.fetch.pushed {
             [] => Vec::new(),
             pushed => {

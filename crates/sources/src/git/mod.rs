@@ -17,6 +17,7 @@ mod history;
 mod lfs;
 mod list;
 mod local;
+mod loose;
 mod objects;
 mod origin;
 mod packs;

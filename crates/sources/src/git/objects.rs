@@ -14,7 +14,7 @@ use gix::{
     odb::{Header, pack::cache::lru::MemoryCappedHashmap},
 };
 
-use super::fault::Fault;
+use super::{fault::Fault, loose};
 use crate::SourceError;
 
 /// SHA-1 or SHA-256.
@@ -22,8 +22,11 @@ pub(super) type Format = gix::hash::Kind;
 
 /// How many tags in a row may point at another tag.
 const TAG_DEPTH: usize = 16;
+/// Above this size a blob is streamed.
+pub(super) const LARGE_BYTES: u64 = 4 << 20;
 const DELTA_CACHE_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub(super) struct Objects {
     database: gix::odb::Handle,
 }
@@ -87,8 +90,17 @@ impl Objects {
         Ok(header.ok_or_else(|| missing(id))?.size())
     }
 
+    /// Puts the content into `buffer` and says so, if the object is loose, sound and not large.
+    pub fn read_loose(&self, id: ObjectId, kind: Kind, buffer: &mut Vec<u8>) -> bool {
+        loose::read(self.folder(), (id, kind), LARGE_BYTES, buffer).is_some()
+    }
+
     /// Reads an object that must be of the given kind.
     pub fn read<'a>(&self, id: ObjectId, kind: Kind, buffer: &'a mut Vec<u8>) -> Result<&'a [u8], Fault> {
+        // Blobs are many and mostly packed, so their reader looks for a loose one only where it expects one.
+        if kind != Kind::Blob && self.read_loose(id, kind, buffer) {
+            return Ok(buffer);
+        }
         match self.read_any(id, buffer)? {
             (found, bytes) if found == kind => Ok(bytes),
             (found, _) => Err(damaged(id, format_args!("it is a {found} where a {kind} belongs"))),

@@ -3,7 +3,7 @@
 use std::{
     cmp::Reverse,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    io::{self, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
@@ -11,10 +11,12 @@ use gix::{
     ObjectId,
     objs::{Kind, encode::loose_header},
     odb::pack::{data, index},
-    zlib::{Decompress, stream::inflate},
 };
 
-use super::objects::{Format, WRONG_BYTES};
+use super::{
+    loose::{self, Inflated},
+    objects::{Format, WRONG_BYTES},
+};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -55,15 +57,14 @@ impl Packs {
         let header = loose_header(Kind::Blob, size);
         let bytes = match self.locate(id) {
             Some(Place(pack, offset)) => {
-                let mut file = open(&self.indexes[pack].path().with_extension("pack"))?;
+                let file = File::open(self.indexes[pack].path().with_extension("pack")).ok()?;
+                let mut file = BufReader::with_capacity(READ_BYTES, file);
                 file.seek(SeekFrom::Start(offset)).ok()?;
                 let entry = data::Entry::from_read(&mut file, offset, id.kind().len_in_bytes()).ok()?;
-                entry.header.is_base().then(|| Inflated(file, Decompress::new()))?
+                entry.header.is_base().then(|| Inflated::new(file))?
             }
             None => {
-                let hex = id.to_string();
-                let file = self.folders.iter().find_map(|folder| open(&folder.join(&hex[..2]).join(&hex[2..])))?;
-                let mut bytes = Inflated(file, Decompress::new());
+                let mut bytes = self.folders.iter().find_map(|folder| loose::open(folder, id))?;
                 bytes.read_exact(&mut header.clone()).ok()?;
                 bytes
             }
@@ -71,18 +72,6 @@ impl Packs {
         let mut hasher = gix::hash::hasher(id.kind());
         hasher.update(&header);
         Some(Checked { bytes: bytes.take(size), hasher, id })
-    }
-}
-
-fn open(path: &Path) -> Option<BufReader<File>> {
-    File::open(path).ok().map(|file| BufReader::with_capacity(READ_BYTES, file))
-}
-
-struct Inflated<R>(R, Decompress);
-
-impl<R: BufRead> Read for Inflated<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        inflate::read(&mut self.0, &mut self.1, buffer)
     }
 }
 
