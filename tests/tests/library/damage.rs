@@ -61,6 +61,18 @@ async fn a_large_body_is_healed_wherever_it_is_damaged() {
 }
 
 #[tokio::test]
+async fn one_repair_heals_the_damage_that_lost_pages_hid() {
+    let mut store = Fixture::new().await;
+    ship_numbered(&store.source, "file", 300);
+    store.add("docs", Fixture::scripted()).await.unwrap();
+    let sound = store.files();
+    let scatter = |pack: &mut Vec<u8>| pack.iter_mut().step_by(151).for_each(|byte| *byte = !*byte);
+    store.while_stopped(|dir| change_file(&packs(dir)[0], scatter)).await;
+    assert_eq!(store.verify(&[], REPAIR).await.unwrap()[0].problems, []);
+    assert_eq!(store.files(), sound);
+}
+
+#[tokio::test]
 async fn damage_anywhere_in_a_pack_is_never_read_and_repair_heals_it() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut store = Fixture::new().await;

@@ -14,6 +14,9 @@ use crate::{
     model::{Report, Result},
 };
 
+/// More than a tree has levels.
+const REPAIR_ROUNDS: usize = 8;
+
 impl Supervisor {
     /// Frees content that nothing refers to and, with `keep`, bodies that only history older than that refers to.
     /// Current nodes, every side of a conflict and people's bytes that upstream never had always stay.
@@ -118,13 +121,19 @@ impl Supervisor {
         let derived = names.clone();
         self.all().blocking(move |all| maintenance::rebuild_derived(all, &derived)).await?;
         // Reading everything is what finds the damage that a run then heals.
-        check(names.clone()).await?;
-        let mut repairs = Vec::new();
-        for name in &names {
-            repairs.push(self.fetch_lost(name).await?);
+        let (mut verified, mut repairs) = (check(names.clone()).await?, vec![None; names.len()]);
+        // A lost page hides the damage below it until a run has restored it, so each level may take a round.
+        for _ in 0..REPAIR_ROUNDS {
+            for (name, repair) in names.iter().zip(&mut repairs) {
+                *repair = self.fetch_lost(name).await?.or(repair.take());
+            }
+            let before = std::mem::replace(&mut verified, check(names.clone()).await?);
+            let is_settled = |(now, before): (&Verification, &Verification)| now.ok || now.problems == before.problems;
+            if verified.iter().zip(&before).all(is_settled) {
+                break;
+            }
         }
-        let verified = check(names).await?.into_iter().zip(repairs);
-        Ok(verified.map(|(verification, repair)| Verification { repair, ..verification }).collect())
+        Ok(verified.into_iter().zip(repairs).map(|(verified, repair)| Verification { repair, ..verified }).collect())
     }
 
     async fn fetch_lost(&self, name: &PartitionName) -> Result<Option<Box<Report>>> {
