@@ -66,3 +66,20 @@ fn a_pattern_matches_whole_names() {
     assert_eq!(["docs", "team-", "team-a.b", "v1.x"].map(|name| grant.covers(name)), [true; 4]);
     assert_eq!(["docs2", "mydocs", "Docs", "team", "v10.x", "v1-x"].map(|name| grant.covers(name)), [false; 6]);
 }
+
+#[tokio::test]
+async fn no_flipped_bit_in_the_file_of_tokens_revives_a_revoked_one() {
+    let mut store = Fixture::on(None, Scripted::default(), |builder| builder).await;
+    let made = store.add_token(Grant::new("ada", Role::Admin)).await.unwrap();
+    store.revoke_token(&made.id).await.unwrap();
+    store.restart().await;
+    let file = store.store().join("tokens.json");
+    let sound = std::fs::read(&file).unwrap();
+    for position in 0..sound.len() {
+        let mut bytes = sound.clone();
+        bytes[position] ^= 1;
+        std::fs::write(&file, bytes).unwrap();
+        assert!(store.tokens().await.is_err(), "at byte {position}");
+    }
+    assert!(store.check_token(&made.token).await.is_err());
+}

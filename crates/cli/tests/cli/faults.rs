@@ -245,6 +245,22 @@ async fn a_supervisor_outlasts_a_full_disk() {
 }
 
 #[tokio::test]
+#[ignore = "mounts a file system"]
+async fn a_token_that_is_revoked_on_a_full_disk_is_refused_at_once() {
+    let place = Folder::with(&[]);
+    let (disk, supervisor) = (Disk::mount(place.root()), Supervisor::open(place.root()).await.unwrap());
+    let made = supervisor.add_token(truemark::Grant::new("ada", truemark::Role::Admin)).await.unwrap();
+    let filler = disk.leave(0);
+    let unsaved = supervisor.revoke_token(&made.id).await.unwrap_err().to_string();
+    assert!(unsaved.contains(NO_SPACE) && unsaved.contains("revoke it again"), "{unsaved}");
+    assert_eq!(supervisor.check_token(&made.token).await.unwrap(), None);
+    drop(filler);
+    supervisor.revoke_token(&made.id).await.unwrap();
+    assert!(supervisor.tokens().await.unwrap()[0].revoked_at.is_some());
+    supervisor.shutdown().await;
+}
+
+#[tokio::test]
 #[ignore = "limits the whole process"]
 async fn a_supervisor_outlasts_too_few_file_handles() {
     struct Restore(Rlimit);

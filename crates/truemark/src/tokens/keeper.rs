@@ -1,6 +1,9 @@
 //! Making, finding and revoking tokens.
 
-use std::{collections::BTreeMap, fmt, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt, io,
+};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
@@ -72,6 +75,8 @@ pub(crate) struct Tokens {
     known: RwLock<Option<Records>>,
     /// Held while the tokens are read whole or changed, so that no change is lost.
     changing: Mutex<()>,
+    /// The ids that were revoked in this process. They are refused even if that could not be saved, as on a full disk.
+    revoked: RwLock<BTreeSet<String>>,
     revocations: watch::Sender<()>,
 }
 
@@ -105,8 +110,9 @@ impl Tokens {
         let mut record = self.load(all)?.remove(&id).ok_or(Error::NoSuchToken)?;
         if record.info.revoked_at.is_none() {
             (record.info.revoked_at, record.info.revoked_by) = (Some((all.services.clock)()), Some(by.clone()));
-            self.save(all, record.clone())?;
+            self.revoked.write().insert(id);
             self.revocations.send_replace(());
+            self.save(all, record.clone()).map_err(|cause| Error::RevocationUnsaved(cause.into()))?;
         }
         Ok(record.info)
     }
@@ -121,7 +127,7 @@ impl Tokens {
             return Some(None);
         }
         let (known, (id, hash)) = (self.known.read(), id_and_hash(secret));
-        Some(known.as_ref()?.get(&id).and_then(|record| record.grant_for(hash, all)))
+        Some(known.as_ref()?.get(&id).and_then(|record| self.grant(all, record, hash)))
     }
 
     /// What `secret` allows now.
@@ -134,7 +140,7 @@ impl Tokens {
                 self.load(all)?.remove(&id)
             }
         };
-        Ok(record.and_then(|record| record.grant_for(hash, all)))
+        Ok(record.and_then(|record| self.grant(all, &record, hash)))
     }
 
     fn load(&self, all: &Partitions) -> Result<Records> {
@@ -157,12 +163,12 @@ impl Tokens {
         *self.known.write() = Some(records);
         Ok(())
     }
-}
 
-impl Record {
-    fn grant_for(&self, hash: Hash, all: &Partitions) -> Option<Grant> {
-        let is_live = self.info.revoked_at.is_none() && !self.info.grant.is_expired_at((all.services.clock)());
-        (self.hash == hash && is_live).then(|| self.info.grant.clone())
+    /// What the secret with this `hash` allows, if it is the one for `record`.
+    fn grant(&self, all: &Partitions, Record { info, hash: expected }: &Record, hash: Hash) -> Option<Grant> {
+        let is_revoked = info.revoked_at.is_some() || self.revoked.read().contains(&info.id);
+        let is_live = !is_revoked && !info.grant.is_expired_at((all.services.clock)());
+        (*expected == hash && is_live).then(|| info.grant.clone())
     }
 }
 
