@@ -71,6 +71,18 @@ pub enum Refusal {
         /// Who made that change.
         by: String,
     },
+    /// A write that names no base is by someone whose own earlier text was taken out and redacted.
+    #[error(
+        "{by} replaced your text of `{path}` in event {seq}, and it was redacted; read the node again, and name the version that you read as the base"
+    )]
+    MayUndoRedaction {
+        /// The node's path.
+        path: NodePath,
+        /// The event that replaced the text.
+        seq: u64,
+        /// Who made that change.
+        by: String,
+    },
     /// A purge would erase claimed nodes, which no run brings back.
     #[error("it would erase {} claimed node(s) that no run brings back: {}", .0.len(), name_some(.0))]
     HasClaimedNodes(Vec<NodePath>),

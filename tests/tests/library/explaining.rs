@@ -3,9 +3,11 @@
 use truemark::{
     Author, Explanation, NextRun,
     OriginReason::{self, *},
-    Point, SettingsChange, SyncOptions,
+    Point, PruneMode, SettingsChange, SyncOptions,
 };
 use truemark_tests::{Fixture, Folder, Repo};
+
+use crate::support::prune;
 
 async fn explained(store: &Fixture, path: &str) -> Explanation {
     store.explain("docs", path).await.unwrap()
@@ -126,4 +128,17 @@ async fn every_point_can_be_explained_after_history_was_trimmed_or_purged() {
         store.explain_at("docs", "a", Point::Seq(seq)).await.unwrap();
     }
     assert_eq!(reasons(&store, ["a", "b", "c"]).await, [DeletedUpstream, Written, Purged]);
+}
+
+#[tokio::test]
+async fn a_rule_that_came_after_upstreams_delete_is_not_its_cause() {
+    let store = Fixture::shipping(&[("a", "1"), ("folder/b", "2")]).await;
+    store.change(prune(PruneMode::Never)).await;
+    store.source.remove("a");
+    store.run().await;
+    store.change(SettingsChange { prune: Some(PruneMode::Mirror), ..excluding(&["a"]) }).await;
+    store.run().await;
+    assert!(explained(&store, "folder").await.next_run_reason.contains("folder"));
+    store.remove("docs", false).await.unwrap();
+    assert_eq!(reasons(&store, ["a", "folder/b"]).await, [DeletedUpstream, Removed]);
 }

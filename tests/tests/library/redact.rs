@@ -2,20 +2,16 @@
 
 use std::{fs, io::Cursor, time::Duration};
 
-use truemark::{Error, Hash, Point, Resolution, VerifyOptions};
-use truemark_tests::{Fixture, ada, read_files};
+use futures::TryStreamExt;
+use truemark::{Author, Changeset, Error, Expect, Hash, Point, PutOptions, Resolution, Urgency, VerifyOptions};
+use truemark_tests::{Fixture, ada};
 
-use crate::support::flip_a_byte_of;
+use crate::support::{flip_a_byte_of, store_has};
 
 const SECRET: &str = "password=Qz7#hunter2";
 
 fn secret() -> Hash {
     Hash::of(SECRET.as_bytes())
-}
-
-fn store_has(store: &Fixture, text: &str) -> bool {
-    let has = |(_, bytes): &(_, Vec<u8>)| bytes.windows(text.len()).any(|found| found == text.as_bytes());
-    read_files(&store.store().join("packs")).values().any(has)
 }
 
 async fn read_at(store: &Fixture, name: &str, path: &str, seq: u64) -> truemark::Result<Vec<u8>> {
@@ -139,4 +135,59 @@ async fn the_loss_of_a_persons_old_bytes_can_be_accepted() {
     store.redact("docs", "mine", &[secret()]).await.unwrap();
     store.assert_verified().await;
     restored(&store).await.assert_verified().await;
+}
+
+#[tokio::test]
+async fn the_versions_from_before_a_move_go_too_and_a_later_node_at_the_old_path_keeps_its_own() {
+    let store = Fixture::shipping(&[]).await;
+    store.edit("old", SECRET).await;
+    store.edit("old", "Xk2#second").await;
+    store.commit("docs", Changeset::new(ada()).rename("old", "new")).await.unwrap();
+    for (path, text) in [("new", "mended"), ("old", "Jw5#unrelated"), ("old", "later")] {
+        store.edit(path, text).await;
+    }
+    assert_eq!(store.redact("docs", "new", &[]).await.unwrap().hashes.len(), 2);
+    assert!(!store_has(&store, SECRET) && !store_has(&store, "Xk2#second") && store_has(&store, "Jw5#unrelated"));
+}
+
+#[tokio::test]
+async fn the_history_of_a_node_names_the_imported_versions_that_can_be_redacted() {
+    let store = Fixture::shipping(&[("a", SECRET)]).await;
+    store.source.write("a", "mended");
+    store.run().await;
+    let history: Vec<_> = store.history("docs", Some("a"), 0).unwrap().try_collect().await.unwrap();
+    let hashes = Vec::from_iter(history.iter().map(|entry| entry.to_json()["version"]["hash"].take()));
+    assert_eq!(hashes, [secret(), Hash::of(b"mended")].map(|hash| hash.to_string()));
+}
+
+#[tokio::test]
+async fn whoever_saved_a_redacted_text_must_name_a_base_before_saving_again() {
+    let (store, bob) = (Fixture::shipping(&[]).await, || Author::person("bob"));
+    store.put("docs", "a", format!("one\n{SECRET}\ntwo\n"), bob()).await.unwrap();
+    store.edit("a", "one\ntwo\n").await;
+    store.redact("docs", "a", &[]).await.unwrap();
+    let old_copy = store.put("docs", "a", format!("one\n{SECRET}\ntwo\nthree\n"), bob()).await;
+    assert_eq!(old_copy.unwrap_err().code(), "would_undo");
+
+    let on_current = PutOptions { expect: Expect::Base(Hash::of(b"one\ntwo\n")), ..bob().into() };
+    store.put("docs", "a", "one\ntwo\nthree\n", on_current).await.unwrap();
+    store.put("docs", "a", "one\ntwo\nthree\nfour\n", bob()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_redaction_whose_bytes_could_not_be_freed_says_so_until_a_gc_succeeds() {
+    let mut store = Fixture::on(None, Default::default(), |builder| builder).await.ship(&[]).await;
+    let other = truemark_tests::Folder::with(&[("Page#name", "1")]);
+    store.add("other", other.settings()).await.unwrap();
+    store.edit("a", SECRET).await;
+    store.edit("a", "mended").await;
+    store.while_stopped(|dir| flip_a_byte_of("Page#name", dir)).await;
+    assert!(matches!(store.redact("docs", "a", &[]).await, Err(Error::StillStored(_))));
+    store.restart().await;
+    let status = store.status("docs").await.unwrap();
+    assert!(status.urgency == Urgency::Failing && status.reason.unwrap().contains("still on disk"));
+
+    store.sync("other").await.unwrap();
+    store.gc(None).await.unwrap();
+    assert!(!store_has(&store, SECRET) && store.status("docs").await.unwrap().urgency != Urgency::Failing);
 }

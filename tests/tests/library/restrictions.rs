@@ -1,6 +1,7 @@
 //! What is withheld or expired stays so under another source and after `remove`, and what a server said holds for it alone.
 
 use std::{
+    fs::File,
     sync::{
         Arc, Barrier,
         atomic::{AtomicBool, Ordering},
@@ -10,12 +11,14 @@ use std::{
 
 use truemark::{
     Changeset, Condition, Error, Expect, Hash, Point, PruneMode, PutOptions, Resolution, Settings, SettingsChange,
-    SourceError, Timestamp,
+    SourceError, Timestamp, Urgency,
 };
 use truemark_tests::{
     Fixture, Folder, ada,
     feed::{Feed, FeedServer, Reply},
 };
+
+use crate::support::store_has;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -138,4 +141,30 @@ async fn one_servers_wait_does_not_hold_for_another_and_still_holds_for_itself()
     assert!(store.add("docs", Settings::new(slow.source())).await.is_err() && slow.take_requests().is_empty());
     assert!(store.add("docs", Settings::new(other.source())).await.unwrap().converged);
     assert_eq!(store.status("docs").await.unwrap().wait_until, None);
+}
+
+#[tokio::test]
+async fn retention_runs_out_on_time_in_a_restored_copy_and_a_later_backup_lacks_the_content() {
+    let is_late = Arc::new(AtomicBool::new(false));
+    let on_clock = async || {
+        let late = is_late.clone();
+        let clock = move || Timestamp::now() + if late.load(Ordering::SeqCst) { HOUR * 2 } else { Duration::ZERO };
+        Fixture::configured(move |builder| builder.clock(clock.clone())).await
+    };
+    let store = on_clock().await;
+    store.source.ship(&[("lent", "secret")]);
+    store.add("docs", Settings { retain: Some(HOUR), ..Fixture::scripted() }).await.unwrap();
+    store.backup(File::create(store.scratch("early")).unwrap()).await.unwrap();
+
+    is_late.store(true, Ordering::SeqCst);
+    let status = store.status("docs").await.unwrap();
+    assert_eq!((status.state, status.urgency), (Condition::Diverged, Urgency::Failing));
+    assert!(status.reason.unwrap().contains("retention"));
+    store.backup(File::create(store.scratch("late")).unwrap()).await.unwrap();
+    for archive in ["early", "late"] {
+        let copy = on_clock().await;
+        copy.load(File::open(store.scratch(archive)).unwrap()).await.unwrap();
+        assert!(matches!(read_at(&copy, 3, "lent").await, Err(Error::Expired(_) | Error::Freed { .. })));
+        assert!(archive == "early" || !store_has(&copy, "secret"));
+    }
 }

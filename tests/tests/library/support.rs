@@ -6,7 +6,7 @@ use std::{
 };
 
 use truemark::{PreserveReason, PruneMode, Report, SettingsChange, SyncOptions};
-use truemark_tests::Scripted;
+use truemark_tests::{Fixture, Scripted, read_files};
 
 pub const RECONCILE: SyncOptions = SyncOptions { dry_run: false, reconcile: true, force: false, approve: None };
 pub const FORCE: SyncOptions = SyncOptions { dry_run: false, reconcile: false, force: true, approve: None };
@@ -52,4 +52,10 @@ pub fn flip_in(file: &Path, text: &str) -> bool {
     let mut bytes = fs::read(file).unwrap();
     let found = bytes.windows(text.len()).position(|window| window == text.as_bytes());
     found.inspect(|at| bytes[*at] ^= 1).inspect(|_| fs::write(file, &bytes).unwrap()).is_some()
+}
+
+/// Whether a pack holds `text`, which must be too short to have been compressed.
+pub fn store_has(store: &Fixture, text: &str) -> bool {
+    let has = |(_, bytes): &(_, Vec<u8>)| bytes.windows(text.len()).any(|found| found == text.as_bytes());
+    read_files(&store.store().join("packs")).values().any(has)
 }

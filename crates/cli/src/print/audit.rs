@@ -8,7 +8,7 @@ use truemark::{
 };
 
 use super::run::{list, paths, report, undone};
-use crate::text::{at, count, escape, escape_lines, revision};
+use crate::text::{at, count, escape, escape_lines, revision, shell_word};
 
 pub fn commit(commit: &Commit, out: &mut dyn Write) -> io::Result<()> {
     for change in &commit.changes {
@@ -54,6 +54,9 @@ pub fn event(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
         Event::RevisionSeen(upstream) => upstream.revision.as_deref().map(revision).unwrap_or_default().into(),
         Event::CheckpointVoided { reason } => reason.clone(),
         Event::RunFailed(failure) => failure.reason.clone(),
+        Event::NodeWritten { path, author, moved_from: Some(from), .. } => {
+            format!("{path} (moved from {from}) by {author}")
+        }
         Event::NodeWritten { path, author, .. }
         | Event::NodeDeleted { path, author, .. }
         | Event::Claimed { path, author }
@@ -130,11 +133,15 @@ pub fn verification(verified: &Verification, repaired: bool, out: &mut dyn Write
             out,
             "hint: events are never rewritten; compare with a backup, or restore one with `truemark load`"
         ),
-        Some(_) if repaired => {
-            writeln!(
-                out,
-                "hint: the source no longer has this; restore a backup, or give old history up with `truemark gc --keep`"
-            )
+        Some(first) if repaired => {
+            let accept = match &first.path {
+                Some(path) => format!(
+                    "accept the loss of a past version with `truemark redact {name} {} --hash HASH`",
+                    escape(&shell_word(path))
+                ),
+                None => "give up the old history of all partitions with `truemark gc --keep`".into(),
+            };
+            writeln!(out, "hint: the source no longer has this; restore a backup, or {accept}")
         }
         Some(_) => writeln!(out, "hint: `truemark verify {name} --repair` fetches again what the source still has"),
     }

@@ -38,6 +38,13 @@ pub async fn redact(
         Err(Error::InUse(uses)) if uses.iter().any(|found| !caller.sees(&found.partition)) => Err(ApiError::forbidden(
             "a partition outside this token has the same bytes; ask an admin of all partitions to erase them",
         )),
+        // The work covers the whole store, so its cause may name any partition.
+        Err(error @ (Error::StillStored(_) | Error::Store(_))) if !caller.sees_all() => {
+            tracing::error!(error = ?error.to_string(), "a redaction failed");
+            let message =
+                "the bytes may still be on disk; an admin of all partitions finds the cause in the service's log";
+            Err(ApiError::new(error.kind(), message))
+        }
         redacted => Ok(Json(redacted?)),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use truemark::{Grant, Hash, Role};
-use truemark_tests::{Fixture, ada};
+use truemark_tests::{Fixture, Folder, ada};
 
 use crate::support::{DOCS, Holder, Server};
 
@@ -54,4 +54,18 @@ async fn an_admin_of_some_partitions_neither_erases_nor_names_another() {
     assert_eq!(fixture.seq(), seq);
     assert_eq!(redact("own").json(200)["hashes"], json!([Hash::of(b"only here")]));
     assert_eq!(server.post("redact/shared", json!({})).json(200)["also_in"], json!(["payroll"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_in_another_partition_is_not_named_to_an_admin_of_some() {
+    let mut fixture = Fixture::shipping(&[]).await;
+    fixture.add("payroll", Folder::with(&[("salaries", "1")]).settings()).await.unwrap();
+    fixture.while_stopped(|dir| std::fs::write(dir.join("packs/00000000.pack"), "").unwrap()).await;
+    for text in [SAVED, "later"] {
+        fixture.edit("a", text).await;
+    }
+    let (server, bob) = (Server::of(&fixture).await, Grant::new("bob", Role::Admin).partitions(["docs"]));
+    let failed = server.bare("POST", &format!("{DOCS}/redact/a"), &[Holder::of(&fixture, bob).await.header()], b"");
+    failed.refused(500, "damaged");
+    assert!(!failed.text().contains("payroll") && server.post("redact/a", json!({})).text().contains("payroll"));
 }

@@ -151,13 +151,13 @@ impl Supervisor {
         self.all().blocking(|all| Ok(all.store().partitions()?)).await
     }
 
-    /// Explains one path from the log. It reads no source.
+    /// Explains one path from the log. It reads no source, and works for a removed partition too.
     pub async fn explain(&self, name: &str, path: &str) -> Result<Explanation> {
         self.catch_up(Some(name)).await?;
-        self.explain_in(self.view(name)?, path).await
+        self.explain_in(View::now(self.all().logged(name)?), path).await
     }
 
-    /// [`Supervisor::explain`] as it would have answered at that point. This works for a removed partition too.
+    /// [`Supervisor::explain`] as it would have answered at that point.
     pub async fn explain_at(&self, name: &str, path: &str, point: Point) -> Result<Explanation> {
         self.explain_in(self.view_at(name, point).await?, path).await
     }

@@ -5,11 +5,13 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
 };
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use truemark_core::{Hash, PartitionName};
 use truemark_store::{CHUNK_BYTES, Head, Patch, Sealed, Store, StoreError};
 
+use super::expire;
 use crate::{
     content::Mentions,
     model::{Error, Result},
@@ -50,6 +52,8 @@ enum Item {
     /// The end of one, with its hash. Without a hash, the pieces are void.
     Content(Option<Hash>),
     Event(PartitionName, ByteBuf),
+    /// When a run last confirmed the partition's content, from which its retention is counted.
+    Confirmed(PartitionName, Timestamp),
     /// The last item, with the hash of all before it.
     End(Archived, Hash),
 }
@@ -98,8 +102,10 @@ fn unwritable(error: io::Error) -> Error {
 
 /// Of the partitions that are named, or with none of all.
 pub(crate) fn backup(partitions: &Partitions, names: &[String], mut writer: impl Write) -> Result<Archived> {
-    let (store, _no_gc) = (partitions.store(), partitions.gc_lock.read());
-    let heads = heads_of(store, Some(names).filter(|names| !names.is_empty()))?;
+    let (store, names) = (partitions.store(), Some(names).filter(|names| !names.is_empty()));
+    heads_of(store, names)?.into_iter().for_each(|(name, _)| purge_if_expired(partitions, &name));
+    let _no_gc = partitions.gc_lock.read();
+    let heads = heads_of(store, names)?;
     writeln!(writer, "{BACKUP_MAGIC}{VERSION}").map_err(unwritable)?;
     let mut encoder = zstd::Encoder::new(writer, COMPRESSION_LEVEL).map_err(unwritable)?;
     encoder.include_checksum(true).and_then(|()| encoder.multithread(COMPRESSION_THREADS)).map_err(unwritable)?;
@@ -121,12 +127,30 @@ pub(crate) fn backup(partitions: &Partitions, names: &[String], mut writer: impl
         for sealed in store.records(&name, Head::genesis(&name), head.seq) {
             sink.put(&Item::Event(name.clone(), sealed?.bytes.into()))?;
         }
+        if let Some(at) = Notes::load(store, &name)?.shared.confirmed {
+            sink.put(&Item::Confirmed(name.clone(), at))?;
+        }
         archived.events += head.seq;
         archived.heads.insert(name, head.hash);
     }
     sink.put(&Item::End(archived.clone(), sink.hasher.finalize().into()))?;
     sink.encoder.finish().and_then(|mut writer| writer.flush()).map_err(unwritable)?;
     Ok(archived)
+}
+
+/// Keeps what may no longer be retained out of the archive. A store that cannot be written must still be backed up,
+/// and readers of that copy are refused such content.
+fn purge_if_expired(partitions: &Partitions, name: &PartitionName) {
+    if let Err(error) = partitions.logged(name).and_then(|partition| expire(partitions, &partition)) {
+        tracing::warn!(partition = %name, %error, "expired content was not purged before the backup");
+    }
+}
+
+/// One partition in an archive.
+#[derive(Default)]
+struct ArchivedLog {
+    records: Vec<Sealed>,
+    confirmed: Option<Timestamp>,
 }
 
 struct Items<R> {
@@ -210,7 +234,7 @@ pub(crate) fn load(partitions: &Partitions, reader: impl Read) -> Result<Archive
     let decoder = zstd::Decoder::with_buffer(after_header(reader)?).map_err(damaged)?;
     let (archived, logs) = read_items(store, Items { decoder, hasher: blake3::Hasher::new() })?;
     let (mut lent, mut proposals) = (Vec::new(), Vec::new());
-    for (name, records) in logs {
+    for (name, ArchivedLog { records, confirmed }) in logs {
         let log = partitions.any(&name)?.borrow_log()?;
         let mut proposal = Proposal::on(&log.current(), epoch);
         if proposal.outcome.head.seq > 0 {
@@ -219,6 +243,9 @@ pub(crate) fn load(partitions: &Partitions, reader: impl Read) -> Result<Archive
         records.into_iter().for_each(|sealed| proposal.push(sealed));
         // The archive may lack content that was lost, so the first run looks before it skips.
         proposal.outcome.notes.checked = Notes::UNCHECKED.filter(|_| archived.missing > 0);
+        // Format 1 does not say, so there the time is counted from now.
+        let is_retained = proposal.outcome.state.settings.as_ref().is_some_and(|settings| settings.retain.is_some());
+        proposal.outcome.notes.shared.confirmed = confirmed.or(is_retained.then(|| (partitions.services.clock)()));
         lent.push(log);
         proposals.push(proposal);
     }
@@ -243,18 +270,22 @@ fn after_header<R: Read>(reader: R) -> Result<BufReader<R>> {
 }
 
 /// Puts the content into the store, where nothing refers to it yet, and returns the logs once all has been checked.
-fn read_items(store: &Store, mut items: Items<impl Read>) -> Result<(Archived, BTreeMap<PartitionName, Vec<Sealed>>)> {
-    let mut logs: BTreeMap<_, Vec<Sealed>> = BTreeMap::new();
+fn read_items(store: &Store, mut items: Items<impl Read>) -> Result<(Archived, BTreeMap<PartitionName, ArchivedLog>)> {
+    let mut logs: BTreeMap<_, ArchivedLog> = BTreeMap::new();
     loop {
         let first = match items.next().map_err(damaged)? {
             Item::Event(name, bytes) => {
-                let log = logs.entry(name.clone()).or_default();
+                let log = &mut logs.entry(name.clone()).or_default().records;
                 let head = log.last().map_or_else(|| Head::genesis(&name), Sealed::head);
                 log.push(head.unseal(&name, bytes.into_vec()).map_err(damaged)?);
                 continue;
             }
+            Item::Confirmed(name, at) => {
+                logs.entry(name).and_modify(|log| log.confirmed = Some(at));
+                continue;
+            }
             Item::End(archived, hash) => {
-                let heads = logs.iter().filter_map(|(name, log)| Some((name, &log.last()?.hash)));
+                let heads = logs.iter().filter_map(|(name, log)| Some((name, &log.records.last()?.hash)));
                 let is_whole = hash == items.hasher.finalize().into() && heads.eq(&archived.heads);
                 // Reading on to the end is what makes zstd compare its own checksum.
                 let is_last = items.decoder.read(&mut [0]).map_err(damaged)? == 0;

@@ -10,7 +10,7 @@ use truemark_sources::{Collection, collect_caches};
 use crate::{
     content::Mentions,
     model::Result,
-    partition::{Partition, Partitions},
+    partition::{Notes, Partition, Partitions},
 };
 
 /// What `gc` or `purge` freed.
@@ -26,7 +26,18 @@ pub(crate) fn gc(partitions: &Partitions, keep: Option<Duration>, by: &Cause) ->
         let cutoff = (partitions.services.clock)().checked_sub(keep).unwrap_or(Timestamp::MIN);
         partitions.store().partitions()?.iter().try_for_each(|name| trim(&*partitions.logged(name)?, cutoff, by))?;
     }
-    collect(partitions, Collection::All)
+    let (store, mut erasing) = (partitions.store(), Vec::new());
+    for name in store.partitions()? {
+        erasing.extend(Notes::erasing(store, &name)?.map(|seq| (name, seq)));
+    }
+    let collected = collect(partitions, Collection::All)?;
+    for (name, seq) in erasing {
+        // A redaction that came meanwhile may not have been collected.
+        partitions.logged(&name)?.transact_blocking(by, move |transaction| {
+            Ok(transaction.notes.shared.erasing.take_if(|erasing| *erasing == seq))
+        })?;
+    }
+    Ok(collected)
 }
 
 /// Frees the content that nothing refers to, and this much of the sources' shared caches.

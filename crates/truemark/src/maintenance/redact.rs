@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use truemark_core::{Cause, Event, Hash, NodePath, PartitionName, Salvage, State, Version};
-use truemark_store::{Head, Store};
+use truemark_store::Store;
 
 use super::gc::gc;
 use crate::{
@@ -74,7 +74,7 @@ pub(crate) fn redact(
             each.borrow_log()?.clear_cache()?;
         }
     }
-    let freed_bytes = gc(partitions, None, by)?.freed_bytes;
+    let freed_bytes = gc(partitions, None, by).map_err(|cause| Error::StillStored(cause.into()))?.freed_bytes;
     // A write in the meantime may have brought the bytes back.
     check_all()?;
     Ok(Redacted { path, hashes: hashes.iter().copied().collect(), also_in, freed_bytes })
@@ -91,7 +91,7 @@ fn append_redaction(
     partition.transact_blocking(by, move |transaction| {
         refuse([uses_of(transaction.store, transaction.name, transaction.state(), &hashes)])?;
         for (path, hashes) in by_path.clone() {
-            transaction.append(Event::Redacted { path, hashes });
+            transaction.notes.shared.erasing = Some(transaction.append(Event::Redacted { path, hashes }));
         }
         Ok(())
     })
@@ -100,21 +100,13 @@ fn append_redaction(
 /// `chosen`, if the node had each of them. Otherwise all versions that it had, here or upstream, and has no longer.
 fn select_versions(partition: &Partition, path: &NodePath, chosen: &[Hash]) -> Result<BTreeSet<Hash>> {
     let (store, name, current) = (&*partition.store, &partition.name, partition.current());
-    let mut versions = Vec::<Version>::new();
-    for sealed in store.records(name, Head::genesis(name), current.head.seq) {
-        let event = sealed?.record.event;
-        versions.extend(event.write().filter(|(written, ..)| *written == path).and_then(|(_, _, version)| version));
-        for tree in event.transition().map(|change| change.to).into_iter().chain(event.upstream().map(|it| it.manifest))
-        {
-            versions.extend(tree.get(path, &Salvage(store))?);
-        }
-    }
+    let mut versions = versions_of(store, name, current.head.seq, path)?;
     if versions.is_empty() {
         return Err(Error::invalid(format!("`{name}` has never had a node `{path}`")));
     }
     if let Some(stranger) = chosen.iter().find(|hash| !versions.iter().any(|version| version.hash == **hash)) {
         return Err(Error::invalid(format!(
-            "`{path}` has never had the version {stranger}; its history lists those it had"
+            "`{path}` has never had the version {stranger}; in its history, see each `version` and not the event's `hash`"
         )));
     }
     if !chosen.is_empty() {
@@ -132,6 +124,31 @@ fn select_versions(partition: &Partition, path: &NodePath, chosen: &[Hash]) -> R
         return Err(Error::invalid(format!("`{path}` has no past version; change or delete the node first")));
     }
     Ok(past)
+}
+
+/// Every version of the node up to event `last`, here or upstream. That includes those from before a change moved it.
+fn versions_of(store: &Store, name: &PartitionName, last: u64, path: &NodePath) -> Result<Vec<Version>> {
+    let (mut paths, mut versions) = (BTreeSet::from([path.clone()]), Vec::new());
+    for seq in (1..=last).rev() {
+        let event = store.record(name, seq)?.record.event;
+        versions
+            .extend(event.write().filter(|(written, ..)| paths.contains(*written)).and_then(|(.., version)| version));
+        let trees =
+            event.transition().map(|change| change.to).into_iter().chain(event.upstream().map(|it| it.manifest));
+        for tree in trees {
+            for path in &paths {
+                versions.extend(tree.get(path, &Salvage(store))?);
+            }
+        }
+        if let Event::NodeWritten { path, moved_from: Some(from), .. }
+        | Event::ChangeMoved { from, path, .. }
+        | Event::MoveFound { from, path } = event
+            && paths.contains(&path)
+        {
+            paths.insert(from);
+        }
+    }
+    Ok(versions)
 }
 
 /// Where a partition cannot do without any of `hashes`.

@@ -34,6 +34,9 @@ pub enum Error {
     /// No token has that id. The message leaves it out, since it may be a mistyped secret.
     #[error("there is no such token")]
     NoSuchToken,
+    /// A token was revoked in memory only.
+    #[error("the token is refused only until this service stops; remove the cause and revoke it again: {0}")]
+    RevocationUnsaved(Box<Error>),
     /// The partition exists, with other settings.
     #[error("the partition `{0}` exists already, with other settings")]
     PartitionExists(PartitionName),
@@ -120,6 +123,9 @@ pub enum Error {
     /// Bytes that were to be redacted are still in use.
     #[error("these bytes cannot be erased while they are in use:{}", VersionUse::list(.0))]
     InUse(Vec<VersionUse>),
+    /// A redaction was logged, and then freeing its bytes failed.
+    #[error("the versions can no longer be read, but their bytes stay on disk until `gc` succeeds: {0}")]
+    StillStored(Box<Error>),
     /// The version's bytes should be in the store, and are not.
     #[error("the bytes of `{0}` are lost or damaged")]
     ContentLost(NodePath),
@@ -233,6 +239,7 @@ impl Error {
             Self::Withheld(_) => (Code::Withheld, Some(RenewToken)),
             Self::Expired(_) => (Code::Expired, Some(ConfirmOrPurge)),
             Self::InUse(_) => (Code::InUse, Some(ReplaceFirst)),
+            Self::StillStored(cause) | Self::RevocationUnsaved(cause) => cause.classify(),
             Self::Freed { by: "redact", .. } => (Code::Freed, None),
             Self::Freed { .. } => (Code::Freed, Some(UseBackup)),
             Self::ContentLost(_) => (Code::ContentLost, Some(Repair)),
@@ -286,6 +293,7 @@ fn classify_refusal(refusal: &Refusal) -> (ErrorCode, Option<NextStep>) {
         Refusal::NoSuchNode(_) => (Code::NoSuchNode, Some(ListNodes)),
         Refusal::PreconditionFailed { .. } => (Code::PreconditionFailed, Some(ReadAgain)),
         Refusal::WouldUndo { base, .. } => (Code::WouldUndo, Some(NameBase { base: *base })),
+        Refusal::MayUndoRedaction { .. } => (Code::WouldUndo, None),
         Refusal::Clash { .. } => (Code::PathClash, Some(MakeRoom)),
         Refusal::InTheWay { .. } => (Code::PathClash, Some(MoveOrClaim)),
         Refusal::Protected { .. } => (Code::Protected, Some(ActAsPerson)),

@@ -40,6 +40,8 @@ pub(crate) struct SharedNotes {
     pub unbuilt_since: Option<Timestamp>,
     /// The source that a webhook last named, and the number that its server has for that repository.
     pub repository: Option<(Hash, String)>,
+    /// The last `redacted` event, until its bytes have left the disk.
+    pub erasing: Option<u64>,
 }
 
 /// The pause that a server asked for.
@@ -99,6 +101,7 @@ impl Notes {
             due_since: store.note(name, "due-since")?,
             unbuilt_since: store.note(name, "unbuilt-since")?,
             repository: store.note(name, "repository")?,
+            erasing: Self::erasing(store, name)?,
         };
         Ok(Self {
             checked: store.note(name, "checked")?,
@@ -106,6 +109,11 @@ impl Notes {
             lags: store.note(name, "lags")?,
             shared,
         })
+    }
+
+    /// [`SharedNotes::erasing`] alone, for a partition that need not be open.
+    pub fn erasing(store: &Store, name: &PartitionName) -> Result<Option<u64>> {
+        Ok(store.note(name, "erasing")?)
     }
 
     /// Adds to `commit` whatever differs from `before`.
@@ -127,6 +135,7 @@ impl Notes {
         set(commit, name, "due-since", [&before.shared.due_since, &self.shared.due_since]);
         set(commit, name, "unbuilt-since", [&before.shared.unbuilt_since, &self.shared.unbuilt_since]);
         set(commit, name, "repository", [&before.shared.repository, &self.shared.repository]);
+        set(commit, name, "erasing", [&before.shared.erasing, &self.shared.erasing]);
         set(commit, name, "confirmed", [&before.shared.confirmed, &self.shared.confirmed]);
         set(commit, name, "full_read", [&before.shared.full_read, &self.shared.full_read]);
         set(commit, name, "wait", [&before.shared.wait, &self.shared.wait]);

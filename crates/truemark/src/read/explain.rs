@@ -72,7 +72,9 @@ pub(crate) fn explain(view: &View, path: NodePath) -> Result<Explanation> {
     let excluded = view.settings().map(|settings| is_excluded(settings, &path)).transpose()?.unwrap_or_default();
     let (node, upstream) = (state.get(&path, store)?, state.manifest().get(&path, store)?);
     let (change, claim) = (state.local.get(&path), state.claim_on(&path).cloned());
+    let is_folder = upstream.is_none() && state.nodes_below(&path, store).next().transpose()?.is_some();
     let (next_run, next_run_reason) = match &claim {
+        _ if is_folder => (NextRun::Nothing, "it is a folder, and each node in it has its own story".into()),
         Some(claim) => (NextRun::Nothing, format!("the claim on `{claim}` takes it out of syncing")),
         None if !state.resumable && change.is_some() => {
             (NextRun::Preserve, "it is a person's change, which stays unless upstream has the same".into())

@@ -6,7 +6,7 @@ use futures::stream::BoxStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use truemark_core::{Cause, Event, Hash, NodePath, PartitionName, Record, Transition, Undone};
+use truemark_core::{Cause, Event, Hash, NodePath, PartitionName, Record, Transition, Undone, Version};
 use truemark_store::{Sealed, Store};
 
 use super::tail::{EVENTS_PER_PAGE, PageReader, tail};
@@ -41,6 +41,8 @@ pub struct LogEntry {
     pub event: Event,
     /// The nodes whose content it changed.
     pub changed: Vec<NodePath>,
+    /// In the history of one node, what a run or another change of the whole tree left there.
+    pub version: Option<Version>,
     /// For a marker, what its run left undone.
     pub undone: Undone,
     /// Whether those lists are lost from the store, so that the event may concern any path.
@@ -72,6 +74,7 @@ impl LogEntry {
             entry["paths"] = json!(self.undone);
         } else if self.event.transition().is_some() {
             entry["paths"] = json!(self.changed);
+            self.version.iter().for_each(|version| entry["version"] = json!(version));
         }
         if self.paths_lost {
             entry["paths"] = Value::Null;
@@ -101,6 +104,8 @@ impl LogEntry {
             (Some(transition), _) => unless_lost(changed_by(store, transition, path))?,
             (_, written) => Some(written.map(|(path, ..)| path.clone()).into_iter().collect()),
         };
+        let left_at = |(transition, path): (&Transition, &NodePath)| Ok(transition.to.get(path, store)?);
+        let version = unless_lost(event.transition().zip(path).map_or(Ok(None), left_at))?.flatten();
         let undone = unless_lost(match &event {
             Event::MarkerWritten(marker) => undone_of(store, marker.measured.as_deref()),
             Event::SnapshotRefused(snapshot) => store.read_value(snapshot.undone).map_err(Error::from),
@@ -139,6 +144,7 @@ impl LogEntry {
             message,
             event,
             changed,
+            version,
             undone,
             paths_lost,
         }))

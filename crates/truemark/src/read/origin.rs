@@ -186,7 +186,10 @@ impl Past<'_> {
     fn why_pruned(&self, seq: u64, listed: Option<&Upstream>) -> Result<Why> {
         use OriginReason::*;
         let (store, state) = (self.view.store(), self.state_at(seq)?);
-        if state.settings.as_deref().map(|settings| is_excluded(settings, self.path)).transpose()? == Some(true) {
+        let departure = self.departure(seq)?;
+        // Under a rule that came later, the path was gone already.
+        let rules = departure.map_or(Ok(state.clone()), |[_, lacked_it]| self.state_at(lacked_it))?.settings;
+        if rules.map(|settings| is_excluded(&settings, self.path)).transpose()? == Some(true) {
             return Ok((Excluded, "pruned, since the include and exclude rules leave it out".into()));
         }
         let gaps = listed.or(state.upstream.as_ref()).map(|listed| gaps_of(store, listed)).transpose()?;
@@ -195,7 +198,7 @@ impl Past<'_> {
         if let Some(gap) = gaps.into_iter().flatten().find(ignores_it) {
             return Ok((Excluded, format!("pruned, since the source leaves it out: {}", gap.reason)));
         }
-        let (reason, summary) = match self.departure(seq)? {
+        let (reason, summary) = match departure {
             None => (NeverUpstream, "pruned, since upstream never had it"),
             Some([had_it, lacked_it]) => match (self.state_at(had_it)?.settings, self.state_at(lacked_it)?.settings) {
                 (Some(old), Some(new)) if !reads_the_same(&old, &new) => {
@@ -257,5 +260,6 @@ impl Past<'_> {
 
 /// Whether both settings name the same upstream tree.
 fn reads_the_same(old: &Settings, new: &Settings) -> bool {
-    old.same_root(new) && (&old.reference, &old.profile, &old.filters) == (&new.reference, &new.profile, &new.filters)
+    let branch = |settings: &Settings| Some(settings.reference.as_ref()?.trim_start_matches("refs/heads/").to_owned());
+    old.same_root(new) && (branch(old), &old.profile, &old.filters) == (branch(new), &new.profile, &new.filters)
 }

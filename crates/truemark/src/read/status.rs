@@ -111,7 +111,7 @@ impl View {
         let (preserved, condition) = (preserved_now(store, state, &last)?.unwrap_or(last), state.condition());
         Ok(match urgency(condition, false, is_stuck(state), &preserved) {
             Urgency::Blocked if !is_stuck(state) => conflicts_in(&preserved),
-            Urgency::Failing | Urgency::Blocked => Some(reason(state, condition, false).unwrap_or_default()),
+            Urgency::Failing | Urgency::Blocked => Some(reason(state, condition, None).unwrap_or_default()),
             Urgency::Diverged | Urgency::Converged => None,
         })
     }
@@ -119,6 +119,11 @@ impl View {
 
 /// Why a partition that follows green builds has no content yet.
 pub(crate) const AWAITING_BUILD: &str = "no build of the branch has passed yet; wait for one, or follow pushes";
+
+// The troubles that the log does not record.
+const LOST: &str = "content is lost from the store; the next run fetches what the source still has";
+const EXPIRED: &str = "upstream's content is past its retention, and is refused to readers until a run confirms it";
+const STILL_STORED: &str = "redacted bytes are still on disk; `gc` erases them";
 
 /// How urgently a person should look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -174,11 +179,14 @@ pub(crate) fn status(partition: &Partition, config: &Config, replica: Option<Rep
     }
     let preserved_now = preserved_now(store, state, &paths.preserved)?;
     let is_lost = partition.content_is_lost(&current)?;
+    let (health, now) = (partition.health(), partition.now());
+    let is_expired = current.expires_at().is_some_and(|expires_at| expires_at < now) && state.upstream.is_some();
+    let troubles = [(is_lost, LOST), (is_expired, EXPIRED), (notes.shared.erasing.is_some(), STILL_STORED)];
+    let trouble = troubles.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
     let condition = match state.condition() {
-        Condition::Converged if is_lost => Condition::Diverged,
+        Condition::Converged if trouble.is_some() => Condition::Diverged,
         condition => condition,
     };
-    let (health, now) = (partition.health(), partition.now());
     let asked_wait = notes.wait_for(settings).map(|wait| wait.until).filter(|until| *until > now);
     let has_generations = config.traits(settings).generations;
     let marker = state.marker.as_ref();
@@ -188,8 +196,13 @@ pub(crate) fn status(partition: &Partition, config: &Config, replica: Option<Rep
         state: condition,
         approval: state.approval(),
         erased: state.erased.iter().cloned().collect(),
-        urgency: urgency(condition, is_lost, is_stuck(state), preserved_now.as_ref().unwrap_or(&paths.preserved)),
-        reason: reason(state, condition, is_lost),
+        urgency: urgency(
+            condition,
+            trouble.is_some(),
+            is_stuck(state),
+            preserved_now.as_ref().unwrap_or(&paths.preserved),
+        ),
+        reason: reason(state, condition, trouble),
         failure: state.failure.as_ref().map(|failure| failure.code),
         content_lost: is_lost,
         nodes: state.nodes,
@@ -248,18 +261,18 @@ fn conflicts_in(preserved: &[Preserved]) -> Option<String> {
     Some(format!("`{}` {verb} in conflict with upstream", first.path))
 }
 
-fn urgency(condition: Condition, is_lost: bool, is_stuck: bool, preserved: &[Preserved]) -> Urgency {
+fn urgency(condition: Condition, has_trouble: bool, is_stuck: bool, preserved: &[Preserved]) -> Urgency {
     let has_conflict = preserved.iter().any(|kept| kept.reason == PreserveReason::Conflict);
     match condition {
         Condition::Failed | Condition::Withheld => Urgency::Failing,
-        _ if is_lost => Urgency::Failing,
+        _ if has_trouble => Urgency::Failing,
         Condition::Converged => Urgency::Converged,
         _ if has_conflict || is_stuck => Urgency::Blocked,
         _ => Urgency::Diverged,
     }
 }
 
-fn reason(state: &State, condition: Condition, is_lost: bool) -> Option<String> {
+fn reason(state: &State, condition: Condition, trouble: Option<&str>) -> Option<String> {
     if let Some(failure) = &state.failure {
         return Some(failure.reason.clone());
     }
@@ -270,7 +283,7 @@ fn reason(state: &State, condition: Condition, is_lost: bool) -> Option<String> 
     Some(match (condition, verdict.failed, verdict.preserved) {
         (Condition::Converged, ..) => return None,
         (Condition::Withheld, ..) => "upstream's content is refused to readers until a run is authorised again".into(),
-        _ if is_lost => "content is lost from the store; the next run fetches what the source still has".into(),
+        _ if trouble.is_some() => trouble?.into(),
         (Condition::New, ..) if state.awaits_build() => AWAITING_BUILD.into(),
         (Condition::New, ..) => "no run has read the source yet".into(),
         (Condition::Unknown, ..) => "its marker does not say what was left undone, so it earns one re-import".into(),

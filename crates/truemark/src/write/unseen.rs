@@ -60,6 +60,10 @@ impl<'a> NodeHistory<'a> {
 
     /// Refuses `new` if it is plainly an edit of an older version, and would undo what someone else did since.
     pub fn check(&self, person: &str, current: Option<Version>, new: Version) -> Result<()> {
+        if let Some(change) = self.replaced_redacted_text_of(person).filter(|_| current != Some(new)) {
+            let (path, by) = (self.path.clone(), self.describe_author(change)?);
+            return Err(Refusal::MayUndoRedaction { path, seq: change.seq, by }.into());
+        }
         // Exactly an older version is a deliberate step back.
         let is_older = |change: &PastChange| change.before.is_some_and(|before| before.hash == new.hash);
         let mut by_others = self.changes.iter().filter(|change| change.writer.as_deref() != Some(person)).peekable();
@@ -92,6 +96,13 @@ impl<'a> NodeHistory<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The change that replaced `person`'s last text, if that text was redacted. A new one cannot be compared with it.
+    fn replaced_redacted_text_of(&self, person: &str) -> Option<&PastChange> {
+        let last = self.changes.iter().position(|change| change.writer.as_deref() == Some(person))?;
+        let is_redacted = self.changes[last].after.is_some_and(|text| self.state.redacted.contains_key(&text.hash));
+        self.changes[..last].last().filter(|_| is_redacted)
     }
 
     /// Merges `new`, which was made on `base`, with the node as it is now.
