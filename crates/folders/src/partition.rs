@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 use truemark::{
-    Author, Cursor, ErrorCode, Hash, Supervisor, Version,
+    Author, Cursor, ErrorCode, Hash, SubscriberState, Supervisor, Version,
     command::{Call, Client, Difference, Fault, PlainEdit, Reply},
 };
 
@@ -176,8 +176,8 @@ impl Partition {
         }
     }
 
-    pub(crate) fn note_lag(&self, subscriber: &str, reason: Option<String>) -> Result<()> {
-        self.call(Call::NoteLag { subscriber: subscriber.to_owned(), reason }).map(drop)
+    pub(crate) fn note_subscriber(&self, subscriber: String, state: SubscriberState) -> Result<()> {
+        self.call(Call::NoteSubscriber { subscriber, state }).map(drop)
     }
 
     pub(crate) fn secret_variables(&self) -> Result<Vec<String>> {

@@ -65,8 +65,9 @@ pub use maintenance::{
     Adopted, Archived, BACKUP_MAGIC, Collected, Problem, ProblemKind, Redacted, Verification, VerifyOptions,
 };
 pub use model::{
-    Activity, Candidate, Error, ErrorCode, Ignored, Lag, Moved, NextStep, Paths, Point, Progress, ProposedWrite,
-    ReplicaStatus, Report, Result, Staleness, SyncOptions, Tally, VersionUse, limits, parse,
+    Activity, Candidate, Error, ErrorCode, Follower, Ignored, Lag, Moved, NextStep, Paths, Point, Progress,
+    ProposedWrite, ReplicaStatus, Report, Result, Staleness, SubscriberState, SyncOptions, Tally, VersionUse, limits,
+    parse,
 };
 pub use read::{
     Batch, Change, Commit, CommitStep, CommitSummary, Conflict, Cursor, Explanation, Exported, FileDiff, Found,

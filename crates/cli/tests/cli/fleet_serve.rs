@@ -1,6 +1,7 @@
 //! `serve --config`: mirrors, hooks, notifications and readiness, across reloads and kills.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
@@ -162,6 +163,32 @@ fn sighup_applies_a_good_file_and_syncs_and_a_bad_one_changes_nothing() {
     until("the file is applied", || text(&shell, "moved/a") == "3" && text(&shell, "live2/a") == "3");
     assert!(text(&shell, "live/a") == "1" && has_metric(&served, "truemark_fleet_reload_failed 0"));
     assert!(served.stop().contains("line 5: there is no key `evry`"));
+}
+
+#[test]
+fn the_status_lists_healthy_mirrors_and_notifications_without_secrets_until_the_file_drops_them() {
+    let receiver = Receiver::start();
+    let docs = "[partitions.docs]\nsource = 'src'\n";
+    let hooks = format!("mirror = 'live'\nexec = 'true hunter2'\nnotify = '{}/hunter2?room=hunter2'\n", receiver.url);
+    let late = "[partitions.late]\nsource = 'late'\nmirror = 'later'";
+    let shell = Shell::with(&[("src/a", "1"), ("fleet.toml", &format!("{docs}{hooks}{late}"))]);
+    let served = serve(&shell);
+    let up_to_date = || {
+        let status = shell.json("status docs");
+        let followers = status["followers"].as_array().unwrap().iter().filter(|each| each["seq"] == status["seq"]);
+        followers.map(|each| each["detail"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
+    };
+    let both = BTreeSet::from(["to `127.0.0.1`", "with an `exec` hook"].map(String::from));
+    until("both are listed", || text(&shell, "live/a") == "1" && up_to_date() == both);
+    shell.put("b", "2");
+    until("both have the edit", || up_to_date() == both);
+    assert!(text(&shell, "live/b") == "2" && !shell.json("status docs").to_string().contains("hunter2"));
+    until("a mirror waits for its content", || shell.run("status late --json").object()["followers"][0]["seq"] == 0);
+
+    shell.home.write("fleet.toml", docs);
+    reload(&served);
+    until("they are gone", || shell.json("status docs")["followers"] == json!([]));
+    served.stop();
 }
 
 #[test]

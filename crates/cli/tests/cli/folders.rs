@@ -61,8 +61,12 @@ fn watches_work_when_one_of_them_holds_the_store_and_when_a_service_does() {
         shell.ok("commit work --author ada");
         eventually(|| text(&shell, "current/moved/b") == "3" && !shell.home.join("current/new").exists());
 
+        let status = || shell.run("status docs --json").object();
+        eventually(|| status()["followers"][0]["seq"] == status()["seq"]);
+
         // The checkout goes on when the store's holder has gone.
         mirror.stop();
+        assert_eq!(status()["followers"], serde_json::json!([]));
         service.map(Served::stop);
         shell.put("c", "4");
         eventually(|| text(&shell, "work/c") == "4");

@@ -12,7 +12,8 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 use truemark::{
-    Activity, Applied, ApplyOptions, Error, Follow, Outcome, PartitionName, Result, Supervisor, SyncOptions,
+    Activity, Applied, ApplyOptions, Error, Follow, Outcome, PartitionName, Result, SubscriberState, Supervisor,
+    SyncOptions,
 };
 use truemark_folders::{Mirror, Partition};
 use url::Url;
@@ -167,20 +168,20 @@ impl Fleet {
         Member { entry, stop, tasks: [content].into_iter().chain(notifier).collect() }
     }
 
-    /// Ends a member's tasks. What the file no longer asks for is no longer behind.
+    /// Ends a member's tasks. What the file no longer asks for leaves the status.
     async fn dismiss(&self, Member { entry, stop, tasks }: Member, wanted: &HashMap<&PartitionName, &Entry>) {
         stop.cancel();
         join_all(tasks).await;
         let (name, new) = (&entry.name, wanted.get(&entry.name));
         self.bells.lock().remove(name);
-        let link_of = |entry: &Entry| entry.mirror.as_ref().map(|(link, _)| format!("mirror {}", link.display()));
+        let link_of = |entry: &Entry| Some(self.mirror_of(entry).ok()??.subscriber());
         let old_link = link_of(&entry).filter(|old| new.and_then(|new| link_of(new)).as_ref() != Some(old));
-        let old_receiver = new.is_none().then(|| notify::SUBSCRIBER.into());
+        let old_receiver = new.is_none_or(|new| new.notify.is_none()).then(|| notify::SUBSCRIBER.into());
         if new.is_none() {
             self.readiness.set(name, true);
         }
         for subscriber in old_link.into_iter().chain(old_receiver) {
-            drop(self.supervisor.note_lag(name, &subscriber, None).await);
+            drop(self.supervisor.note_subscriber(name, &subscriber, SubscriberState::Gone).await);
         }
     }
 }
@@ -206,7 +207,7 @@ async fn sync(supervisor: Supervisor, entry: Entry, slots: Arc<Semaphore>) {
     };
     let Ok(status) = status.await else { return };
     for lag in status.behind.iter().filter(|lag| is_abandoned(&lag.subscriber, &entry)) {
-        drop(supervisor.note_lag(&entry.name, &lag.subscriber, None).await);
+        drop(supervisor.note_subscriber(&entry.name, &lag.subscriber, SubscriberState::Gone).await);
     }
     if entry.settings.follow == Follow::Green && status.green.is_none() && status.marker.is_none() {
         return;

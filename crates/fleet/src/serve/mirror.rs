@@ -3,6 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::{sync::Semaphore, time::timeout};
+use truemark::SubscriberState;
 use truemark_folders::{Mirror, MirrorReport, Stop};
 
 use super::worker::{Worker, on_thread, retry_pause};
@@ -14,6 +15,9 @@ const INSPECTION: Duration = Duration::from_secs(600);
 
 /// `on_live` is told after each try whether the link leads to a version.
 pub async fn keep(mut worker: Worker, mirror: Mirror, slots: Arc<Semaphore>, on_live: impl Fn(bool)) {
+    if !worker.has_content() {
+        worker.note(&mirror.subscriber(), mirror.following(0)).await;
+    }
     // A mirror that outlived its store keeps its last version until the new store has caught up.
     if !worker.await_content().await {
         return;
@@ -26,6 +30,10 @@ pub async fn keep(mut worker: Worker, mirror: Mirror, slots: Arc<Semaphore>, on_
             tracing::warn!(partition = %worker.name, ?problem, "the mirror is behind");
         }
         last_problem = problem;
+        // A mirror that cannot even be opened has not said so itself.
+        if let Err(error) = &published {
+            worker.note(&mirror.subscriber(), SubscriberState::Behind(error.clone())).await;
+        }
         if let Ok(report) = &published {
             on_live(report.version.is_some());
             if report.published {

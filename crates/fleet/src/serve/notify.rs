@@ -5,7 +5,7 @@ use std::{error::Error, path::PathBuf, sync::Arc};
 
 use futures::StreamExt;
 use tokio::{sync::Semaphore, time::sleep};
-use truemark::{Batch, ErrorCode};
+use truemark::{Batch, ErrorCode, SubscriberState};
 
 use super::{
     notice::notices,
@@ -14,7 +14,7 @@ use super::{
     worker::{Worker, retry_pause},
 };
 
-/// What a partition's status calls its notifications when they are behind.
+/// What a partition's status calls its notifications.
 pub const SUBSCRIBER: &str = "notify";
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -23,13 +23,15 @@ pub async fn keep(mut worker: Worker, receiver: Arc<Receiver>) {
     let mut failures = 0;
     loop {
         let Some(sent) = worker.stop.run_until_cancelled(catch_up(&worker, &receiver)).await else { return };
-        let problem = sent.err().map(|failure| failure.to_string());
-        if let Some(problem) = &problem {
-            tracing::warn!(partition = %worker.name, ?problem, "a notification was not delivered");
-        }
-        // If the store cannot take this, the next try says it again.
-        drop(worker.supervisor.note_lag(&worker.name, SUBSCRIBER, problem.as_deref()).await);
-        failures = if problem.is_some() { failures + 1 } else { 0 };
+        failures = if sent.is_err() { failures + 1 } else { 0 };
+        let state = match sent.map_err(|failure| failure.to_string()) {
+            Ok(seq) => SubscriberState::Following { seq, detail: Some(format!("to `{}`", receiver.host())) },
+            Err(problem) => {
+                tracing::warn!(partition = %worker.name, ?problem, "a notification was not delivered");
+                SubscriberState::Behind(problem)
+            }
+        };
+        worker.note(SUBSCRIBER, state).await;
         // More commits are no reason to ask a receiver that is down any sooner.
         let goes_on = match retry_pause(failures) {
             Some(pause) => worker.stop.run_until_cancelled(sleep(pause)).await.is_some(),
@@ -41,7 +43,8 @@ pub async fn keep(mut worker: Worker, receiver: Arc<Receiver>) {
     }
 }
 
-async fn catch_up(worker: &Worker, receiver: &Arc<Receiver>) -> Result<(), Failure> {
+/// Returns the last event that the receiver has been told of, or need not be.
+async fn catch_up(worker: &Worker, receiver: &Arc<Receiver>) -> Result<u64, Failure> {
     let file = Progress::file_in(worker.supervisor.dir(), &worker.name);
     let path = file.clone();
     let mut sender = Sender { worker, receiver, file, progress: blocking(move || Progress::load(&path)).await? };
@@ -49,10 +52,11 @@ async fn catch_up(worker: &Worker, receiver: &Arc<Receiver>) -> Result<(), Failu
         // The log was restored, or what the receiver missed has been freed. It then hears of the whole tree.
         Err(failure) if failure.downcast_ref().is_some_and(is_about_the_past) => {
             (sender.progress.cursor, sender.progress.knows_tree) = (None, false);
-            sender.send_all().await
+            sender.send_all().await?;
         }
-        sent => sent,
+        sent => sent?,
     }
+    Ok(sender.progress.cursor.map_or(0, |cursor| cursor.seq()))
 }
 
 fn is_about_the_past(error: &truemark::Error) -> bool {

@@ -25,12 +25,16 @@ impl Receiver {
         Arc::new(Self { url, key: hmac::Key::new(hmac::HMAC_SHA256, secret), slots: Semaphore::new(POSTS_AT_ONCE) })
     }
 
-    /// Succeeds once the receiver has answered with a status from 200 to 299. The error has only the URL's host, since
-    /// some receivers keep a secret in the path.
+    /// All of the URL that may be shown, since some receivers keep a secret in its path or query.
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    /// Succeeds once the receiver has answered with a status from 200 to 299.
     pub async fn post(self: &Arc<Self>, notice: &Value) -> Result<(), String> {
         let (receiver, body, _slot) = (self.clone(), notice.to_string(), self.slots.acquire().await);
         let answer = on_thread(move || receiver.send(&body)).await.map_err(|error| error.to_string())?;
-        answer.map_err(|cause| format!("{} {cause}", self.url.host_str().unwrap_or_default()))
+        answer.map_err(|cause| format!("{} {cause}", self.host()))
     }
 
     /// No connection is kept, so that idle partitions hold none.

@@ -7,7 +7,7 @@ use tokio::{
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
-use truemark::{Error, PartitionName, Result, Supervisor, backoff};
+use truemark::{Error, PartitionName, Result, SubscriberState, Supervisor, backoff};
 
 /// The first and the longest pause before what failed is tried again.
 const RETRY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(300));
@@ -32,9 +32,18 @@ impl Worker {
         }
     }
 
+    /// Lets the partition's status show how a subscriber stands. If the store cannot take that, the next try says it again.
+    pub async fn note(&self, subscriber: &str, state: SubscriberState) {
+        drop(self.supervisor.note_subscriber(&self.name, subscriber, state).await);
+    }
+
+    pub fn has_content(&self) -> bool {
+        self.supervisor.view(&self.name).is_ok_and(|view| view.has_content())
+    }
+
     /// Waits until the partition has something to serve. Returns false if the task must end first.
     pub async fn await_content(&mut self) -> bool {
-        while !self.supervisor.view(&self.name).is_ok_and(|view| view.has_content()) {
+        while !self.has_content() {
             if !self.next_commit(None).await {
                 return false;
             }

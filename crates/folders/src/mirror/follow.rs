@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use truemark::SubscriberState;
+
 use super::{
     options::{MirrorOptions, MirrorReport},
     publish::Publisher,
@@ -43,13 +45,28 @@ impl Mirror {
 
     /// Brings the mirror up to date, mends it if it is damaged, and deletes the versions whose time is up.
     pub fn publish(&self) -> Result<MirrorReport> {
-        self.publish_until(&Stop::default())
+        self.publish_once(&Stop::default(), |_| SubscriberState::Gone)
     }
 
-    /// Like [`Mirror::publish`]. A request to `stop` kills a hook that is running, which then counts as failed.
+    /// Like [`Mirror::publish`], for a caller that does so after each commit: the partition's status lists the mirror
+    /// among its followers. A request to `stop` kills a hook that is running, which then counts as failed.
     pub fn publish_until(&self, stop: &Stop) -> Result<MirrorReport> {
+        self.publish_once(stop, |seq| self.following(seq))
+    }
+
+    /// What a partition's status calls this mirror.
+    pub fn subscriber(&self) -> String {
+        format!("mirror {}", self.link.display())
+    }
+
+    /// Its state once it has published event `seq`.
+    pub fn following(&self, seq: u64) -> SubscriberState {
+        SubscriberState::Following { seq, detail: self.options.hooks().map(Into::into) }
+    }
+
+    fn publish_once(&self, stop: &Stop, if_well: impl FnOnce(u64) -> SubscriberState) -> Result<MirrorReport> {
         let mut publisher = self.open()?;
-        let report = self.announce(publisher.publish(stop))?;
+        let report = self.announce(publisher.publish(stop), if_well)?;
         self.partition.release();
         Ok(MirrorReport { next_cleanup: publisher.tidy(false)?, ..report })
     }
@@ -62,7 +79,7 @@ impl Mirror {
         let mut open = Some(self.open()?);
         let (mut failures, mut mends, mut last_problem) = (0, 0, None);
         while !stop.is_requested() {
-            let report = self.announce(self.publish_with(&mut open, stop));
+            let report = self.announce(self.publish_with(&mut open, stop), |seq| self.following(seq));
             let problem = Some(problem_of(&report));
             if problem != last_problem || report.as_ref().is_ok_and(|report| report.published) {
                 on_report(report.as_ref());
@@ -85,6 +102,11 @@ impl Mirror {
                 }
             };
             alarm.wait(if must_retry { retry_pause(failures) } else { pause });
+        }
+        // What is wrong stays in the status. If the store is away, it has forgotten its followers anyway.
+        if last_problem == Some(None) {
+            drop(self.partition.note_subscriber(self.subscriber(), SubscriberState::Gone));
+            self.partition.release();
         }
         Ok(())
     }
@@ -117,10 +139,15 @@ impl Mirror {
         Ok(publisher)
     }
 
-    /// Completes the report, and lets the partition's status show what is wrong.
-    fn announce(&self, published: Result<MirrorReport>) -> Result<MirrorReport> {
-        let link = self.link.display().to_string();
-        let noted = self.partition.note_lag(&format!("mirror {link}"), problem_of(&published));
+    /// Completes the report, and lets the partition's status show what is wrong, or else the state `if_well`.
+    fn announce(
+        &self,
+        published: Result<MirrorReport>,
+        if_well: impl FnOnce(u64) -> SubscriberState,
+    ) -> Result<MirrorReport> {
+        let seq = published.as_ref().ok().and_then(|report| report.seq).unwrap_or(0);
+        let state = problem_of(&published).map_or_else(|| if_well(seq), SubscriberState::Behind);
+        let (noted, link) = (self.partition.note_subscriber(self.subscriber(), state), self.link.display().to_string());
         let report = MirrorReport { partition: self.partition.name().to_owned(), link, ..published? };
         noted.map(|()| report)
     }

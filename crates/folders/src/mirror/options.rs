@@ -27,6 +27,18 @@ impl Default for MirrorOptions {
     }
 }
 
+impl MirrorOptions {
+    /// Which hooks there are, in words. Their commands may hold secrets, so they are left out.
+    pub(super) fn hooks(&self) -> Option<&'static str> {
+        match (&self.check, &self.exec) {
+            (Some(_), Some(_)) => Some("with a `check` and an `exec` hook"),
+            (Some(_), None) => Some("with a `check` hook"),
+            (None, Some(_)) => Some("with an `exec` hook"),
+            (None, None) => None,
+        }
+    }
+}
+
 /// How a mirror stands after an attempt to publish.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

@@ -20,6 +20,8 @@ pub struct Brief {
     urgency: Urgency,
     /// Why it is not converged, in words.
     reason: Option<String>,
+    /// The path that those words name.
+    named_path: Option<String>,
     source: Option<String>,
     /// The last revision that a run tried.
     revision: Option<String>,
@@ -99,6 +101,7 @@ fn brief((partition, status): (PartitionName, truemark::Result<Status>)) -> Brie
         partition,
         urgency: status.as_ref().map_or(Urgency::Failing, |status| status.urgency),
         reason,
+        named_path: status.as_ref().and_then(Status::summary_path).map(Into::into),
         state: status.as_ref().map_or(Condition::Failed, |status| status.state),
         nodes: status.as_ref().map(|status| status.nodes),
         unconverged_since: status.as_ref().and_then(|status| status.unconverged_since),

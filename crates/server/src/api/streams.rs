@@ -108,7 +108,8 @@ pub async fn activity(app: State, caller: Caller, _: NoQuery) -> Result<Response
             Ok(
                 Activity::Committed { partition, .. }
                 | Activity::RunStarted { partition }
-                | Activity::RunEnded { partition, .. },
+                | Activity::RunEnded { partition, .. }
+                | Activity::SubscriberChanged { partition },
             ) => Some(partition),
             Err(RecvError::Closed) => return None,
             _ => None,

@@ -8,7 +8,7 @@ use truemark_core::{NodePath, PartitionName};
 
 use super::Supervisor;
 use crate::{
-    model::{Point, Result, with_lag},
+    model::{Activity, Point, Result, SubscriberNote, SubscriberState},
     partition::{Partition, Transaction},
     read::{self, Batch, CommitSummary, Cursor, Explanation, FileDiff, LogEntry, Search, Status, View},
 };
@@ -83,21 +83,29 @@ impl Supervisor {
         self.read_log(name, move |partition| read::changes_since(&partition, since)).await
     }
 
-    /// Records why a subscriber is behind the partition, or with `None` that it has caught up. [`Status::behind`] shows
-    /// it until then, also after a restart.
-    pub async fn note_lag(&self, name: &str, subscriber: &str, reason: Option<&str>) -> Result<()> {
+    /// Records how a subscriber, such as a mirror, stands. [`Status::behind`] shows a failure until the next note, also
+    /// after a restart. [`Status::followers`] shows the others while this supervisor runs.
+    pub async fn note_subscriber(&self, name: &str, subscriber: &str, state: SubscriberState) -> Result<()> {
         let partition = self.all().logged(name)?;
-        let (subscriber, reason, now) = (subscriber.to_owned(), reason.map(str::to_owned), partition.now());
-        let noted = move |lags: &Option<Vec<_>>| with_lag(lags.as_deref(), &subscriber, reason.as_deref(), now);
-        let current = partition.current();
-        if noted(&current.notes.lags) == current.notes.lags {
-            return Ok(());
-        }
-        let note = move |transaction: &mut Transaction<'_>| {
-            transaction.notes.lags = noted(&transaction.notes.lags);
-            Ok(())
+        let note = SubscriberNote::new(subscriber, state, partition.now());
+        let has_moved = {
+            let mut followers = partition.followers.lock();
+            let noted = note.applied_to_followers(&followers);
+            std::mem::replace(&mut *followers, noted) != *followers
         };
-        partition.transact(&self.caller.by, note).await
+        let lags = partition.current().notes.lags.clone();
+        let changes_lags = note.applied_to_lags(lags.as_deref()) != lags;
+        if changes_lags {
+            let store_lags = move |transaction: &mut Transaction<'_>| {
+                transaction.notes.lags = note.applied_to_lags(transaction.notes.lags.as_deref());
+                Ok(())
+            };
+            partition.transact(&self.caller.by, store_lags).await?;
+        }
+        if has_moved || changes_lags {
+            drop(self.all().activity().send(Activity::SubscriberChanged { partition: partition.name.clone() }));
+        }
+        Ok(())
     }
 
     /// The events after number `since`, oldest first, up to the last one now. With `path`, only those that concern

@@ -8,7 +8,7 @@ use truemark_core::{Author, Hash, Kind, NodePath, Version, decide::Expect};
 
 use crate::{
     api::Supervisor,
-    model::{Error, Fault, Result},
+    model::{Error, Fault, Result, SubscriberState},
     read::{self, Commit, Cursor, View},
     write::{Body, Changeset, Edit},
 };
@@ -25,8 +25,8 @@ pub enum Call {
     Commit { author: Author, message: Option<String>, edits: Vec<PlainEdit> },
     /// Answers with the log's last event, once that is not `after` or the time is up.
     AwaitCommit { after: u64, timeout: Duration },
-    /// See [`Supervisor::note_lag`].
-    NoteLag { subscriber: String, reason: Option<String> },
+    /// See [`Supervisor::note_subscriber`].
+    NoteSubscriber { subscriber: String, state: SubscriberState },
     /// The environment variables that hold any partition's token.
     TokenVariables,
 }
@@ -113,7 +113,7 @@ pub(super) fn answer(
             block_on(executor.unless_closed(executor.runtime.spawn(next))).ok_or(Error::ShutDown)?.ok();
             reply(Reply::Seq(partition.current().head.seq))
         }
-        Call::NoteLag { subscriber, reason } => block_on(supervisor.note_lag(name, &subscriber, reason.as_deref())),
+        Call::NoteSubscriber { subscriber, state } => block_on(supervisor.note_subscriber(name, &subscriber, state)),
         Call::TokenVariables => {
             let names = supervisor.all().live_names()?;
             let variable = |name: &str| supervisor.view(name).ok()?.settings()?.token_env.clone();

@@ -3,16 +3,15 @@
 mod code;
 mod config;
 mod error;
-mod lag;
 pub mod limits;
 mod news;
 mod options;
 pub mod parse;
 mod report;
+mod subscribers;
 mod tally;
 
-pub use self::lag::Lag;
-pub(crate) use self::lag::with_lag;
+pub(crate) use self::subscribers::SubscriberNote;
 pub use self::{
     code::{ErrorCode, NextStep},
     config::{Candidate, Progress, ProposedWrite},
@@ -20,6 +19,7 @@ pub use self::{
     news::{Activity, ReplicaStatus, Staleness},
     options::{Point, SyncOptions},
     report::{Ignored, Moved, Paths, Report},
+    subscribers::{Follower, Lag, SubscriberState},
     tally::Tally,
 };
 pub(crate) use self::{

@@ -31,6 +31,11 @@ pub enum Activity {
         /// How long it took.
         duration: Duration,
     },
+    /// A mirror or another subscriber has come further, fallen behind or gone.
+    SubscriberChanged {
+        /// The partition.
+        partition: PartitionName,
+    },
 }
 
 /// How a replica stands to its database.

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     content::{ChangeIndex, Loss},
-    model::{Caller, Clock, Error, Report, Result, SyncOptions, limits},
+    model::{Caller, Clock, Error, Follower, Report, Result, SyncOptions, limits},
 };
 
 /// All that a partition is given.
@@ -52,6 +52,8 @@ pub(crate) struct Partition {
     change_index: Mutex<Option<ChangeIndex>>,
     /// When a run last succeeded in this process.
     succeeded: Mutex<Option<Timestamp>>,
+    /// Unlike a lag, these are not stored: each reports again after a restart, and a commit pays for no second write.
+    pub followers: Mutex<Vec<Follower>>,
 }
 
 impl Partition {
@@ -73,6 +75,7 @@ impl Partition {
             found_whole: Mutex::default(),
             change_index: Mutex::default(),
             succeeded: Mutex::default(),
+            followers: Mutex::default(),
         })
     }
 

@@ -10,6 +10,7 @@ mod export;
 mod find;
 mod history;
 mod listing;
+mod named;
 mod origin;
 mod search;
 mod status;

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -7,10 +7,10 @@ use truemark_core::{
 };
 use truemark_store::Store;
 
-use super::View;
+use super::{View, named};
 use crate::{
     content::{replan, standing_guard, undone_of},
-    model::{Config, Lag, ReplicaStatus, Result, unless_lost},
+    model::{Config, Follower, Lag, ReplicaStatus, Result, unless_lost},
     partition::Partition,
 };
 
@@ -49,6 +49,8 @@ pub struct Status {
     pub approval: Option<Hash>,
     /// What a run would preserve now, if there have been writes since that one.
     pub preserved_now: Option<Vec<Preserved>>,
+    /// The paths that `reason` and the reasons of single nodes name, such as a node that is in another's way.
+    pub named_paths: BTreeSet<String>,
     /// How many local changes there are now, claimed or not.
     pub local: u64,
     /// How many of the import's nodes the prune mode keeps although upstream lacks them.
@@ -66,6 +68,8 @@ pub struct Status {
     pub reimport_pending: bool,
     /// The mirrors and other subscribers that are behind, each with since when and why.
     pub behind: Vec<Lag>,
+    /// Those that are not, each with the event that it has reached.
+    pub followers: Vec<Follower>,
     /// Whether a run is in progress.
     pub running: bool,
     /// How many runs in a row have crashed in this process.
@@ -99,6 +103,15 @@ impl Status {
         let is_stuck = self.approval.is_some() || self.marker.as_ref().is_some_and(MarkerStatus::is_stuck);
         let only_conflicts = self.urgency == Urgency::Blocked && !is_stuck;
         only_conflicts.then(|| conflicts_in(self.preserved())).flatten().or_else(|| self.reason.clone())
+    }
+
+    /// The path that [`Status::summary`] names, if it names one.
+    pub fn summary_path(&self) -> Option<&str> {
+        let summary = self.summary()?;
+        let conflict = self.preserved().iter().find(|kept| kept.reason == PreserveReason::Conflict);
+        let mut candidates =
+            conflict.map(|kept| kept.path.as_str()).into_iter().chain(self.named_paths.iter().map(String::as_str));
+        candidates.find(|path| named::quotes(&summary, path))
     }
 }
 
@@ -183,13 +196,16 @@ pub(crate) fn status(partition: &Partition, config: &Config, replica: Option<Rep
     let has_generations = config.traits(settings).generations;
     let marker = state.marker.as_ref();
     let marker = marker.map(|marker| MarkerStatus { fingerprint: marker.fingerprint.clone(), verdict: marker.verdict });
+    let (reason, preserved) = (reason(state, condition, is_lost), preserved_now.as_ref().unwrap_or(&paths.preserved));
+    let mut named_paths = named::in_nodes(store, state, preserved, &paths.failed);
+    named_paths.extend(reason.as_ref().and_then(|reason| named::in_refusal(reason, &paths)));
     Ok(Status {
         partition: name.clone(),
         state: condition,
         approval: state.approval(),
         erased: state.erased.iter().cloned().collect(),
-        urgency: urgency(condition, is_lost, is_stuck(state), preserved_now.as_ref().unwrap_or(&paths.preserved)),
-        reason: reason(state, condition, is_lost),
+        urgency: urgency(condition, is_lost, is_stuck(state), preserved),
+        reason,
         failure: state.failure.as_ref().map(|failure| failure.code),
         content_lost: is_lost,
         nodes: state.nodes,
@@ -200,6 +216,7 @@ pub(crate) fn status(partition: &Partition, config: &Config, replica: Option<Rep
         marker,
         paths,
         preserved_now,
+        named_paths,
         local: state.local.len() as u64,
         retained: state.measured().map_or(0, |measured| measured.retained),
         claims: state.claims.iter().cloned().collect(),
@@ -207,6 +224,7 @@ pub(crate) fn status(partition: &Partition, config: &Config, replica: Option<Rep
         behind_source_since: notes.shared.behind_since(settings),
         reimport_pending: state.reimport.is_some(),
         behind: notes.lags.clone().unwrap_or_default(),
+        followers: partition.followers.lock().clone(),
         running: health.running,
         crashes: health.crashes,
         green: state.green.as_ref().map(|build| build.commit.clone()),

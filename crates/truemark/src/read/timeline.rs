@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use truemark_core::{Cause, Event, NodePath, Record, ReimportCause, Resolution, Salvage, Transition, Verdict};
 use truemark_store::Store;
 
-use super::{history::commit_end, view::seq_of};
+use super::{history::commit_end, named, view::seq_of};
 use crate::{
+    content::undone_of,
     model::{Error, Point, Result},
     partition::Partition,
 };
@@ -56,6 +57,8 @@ pub struct CommitStep {
     pub revision: Option<String>,
     /// A reason, a source, a branch for review, or the path that the first node was moved from.
     pub detail: Option<String>,
+    /// For the end of a run, the path that its reason names.
+    pub named_path: Option<String>,
     /// For the end of a run, what it left undone.
     pub verdict: Option<Verdict>,
 }
@@ -211,9 +214,13 @@ fn steps_of(store: &Store, event: &Event, within: Option<&NodePath>) -> Result<V
         }
         Event::ClaimedNodesErased { paths } => vec![naming("claimed_nodes_erased", &mut paths.iter())],
         _ => match event.transition() {
-            Some(transition) if within.is_none() && transition.count == 0 => return Ok(vec![of_partition(event)]),
+            Some(transition) if within.is_none() && transition.count == 0 => {
+                return Ok(vec![of_partition(store, event)]);
+            }
             Some(transition) => vec![of_transition(store, kind_of(event), transition, within)?],
-            None if within.is_none() || matches!(event, Event::Removed {}) => return Ok(vec![of_partition(event)]),
+            None if within.is_none() || matches!(event, Event::Removed {}) => {
+                return Ok(vec![of_partition(store, event)]);
+            }
             None => Vec::new(),
         },
     };
@@ -244,12 +251,17 @@ fn of_transition(
 }
 
 /// The step of an event that names no node.
-fn of_partition(event: &Event) -> CommitStep {
+fn of_partition(store: &Store, event: &Event) -> CommitStep {
     let revision = event.upstream().and_then(|upstream| upstream.revision.clone());
     let step = CommitStep { kind: kind_of(event), revision, ..CommitStep::default() };
     match event {
         Event::MarkerWritten(marker) => match &marker.measured {
-            Some(measured) => CommitStep { verdict: Some(marker.verdict), detail: measured.reason.clone(), ..step },
+            Some(measured) => {
+                let quoting = measured.reason.as_ref().filter(|reason| named::may_quote(reason));
+                let named_path =
+                    quoting.and_then(|reason| named::in_refusal(reason, &undone_of(store, Some(measured)).ok()?));
+                CommitStep { verdict: Some(marker.verdict), detail: measured.reason.clone(), named_path, ..step }
+            }
             None => CommitStep { kind: "marker_adopted".into(), ..step },
         },
         Event::Configured { settings } => CommitStep { detail: Some(settings.source.clone()), ..step },
