@@ -6,9 +6,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use truemark::{
-    Kind,
+    FailureKind, Kind,
     source::{Entry, Fetch, Listing, Source, SourceError},
 };
+
+use crate::feed::{FeedServer, Reply};
 
 /// A host's source that ships what it is told to. Clones share the script.
 #[derive(Clone, Default)]
@@ -21,8 +23,11 @@ struct Script {
     fetches: u64,
     error: Option<SourceError>,
     panics: bool,
-    gate: Option<(oneshot::Sender<()>, mpsc::Receiver<()>)>,
+    gate: Option<GateInside>,
 }
+
+/// The fetch's ends of a [`Gate`].
+type GateInside = (oneshot::Sender<()>, mpsc::Receiver<()>);
 
 /// Holds one fetch up after it has read the source, until this is dropped.
 pub struct Gate {
@@ -89,9 +94,47 @@ impl Scripted {
         Gate { reached, _open: open }
     }
 
+    /// The profile that reads [`Scripted::as_feed`].
+    pub const FEED_PROFILE: &str = r#"
+        generation = { path = "generation", field = "/generation" }
+        snapshot = { path = "records", list = "/items", id = "/id", record = "/body", next = "/next", parameter = "cursor" }
+    "#;
+
+    /// A feed that follows the same script. Each file must be JSON, at a path of the form `records/ID.json`.
+    pub fn as_feed(&self) -> FeedServer {
+        let (server, source) = (FeedServer::start(Default::default()), self.clone());
+        server.script(move |request, _| Some(source.feed_reply(request.path == "/records")));
+        server
+    }
+
+    fn feed_reply(&self, with_records: bool) -> Reply {
+        let mut script = self.0.lock();
+        if let Some(error) = &script.error {
+            return Reply::status(if error.kind == FailureKind::Unauthorised { 403 } else { 404 });
+        }
+        let item = |(path, body): (&String, &Result<Vec<u8>, Entry>)| {
+            let id =
+                path.strip_prefix("records/").and_then(|name| name.strip_suffix(".json")).expect("a record's path");
+            format!(r#"{{"id":"{id}","body":{}}}"#, String::from_utf8_lossy(body.as_ref().expect("a file")))
+        };
+        let items: Vec<_> = script.entries.iter().filter(|_| with_records).map(item).collect();
+        let page = format!(r#"{{"generation":"r{}","items":[{}],"next":null}}"#, script.revision, items.join(","));
+        let gate = script.gate.take();
+        drop(script);
+        wait_at(gate);
+        Reply::ok(page)
+    }
+
     /// How many fetches have begun.
     pub fn fetches(&self) -> u64 {
         self.0.lock().fetches
+    }
+}
+
+fn wait_at(gate: Option<GateInside>) {
+    if let Some((reached, open)) = gate {
+        reached.send(()).unwrap_or_default();
+        open.recv().unwrap_or_default();
     }
 }
 
@@ -110,10 +153,7 @@ impl Source for Scripted {
         let entries = script.entries.iter().map(take).collect::<Result<_, SourceError>>()?;
         let (revision, gate) = (Some(format!("r{}", script.revision)), script.gate.take());
         drop(script);
-        if let Some((reached, open)) = gate {
-            reached.send(()).unwrap_or_default();
-            open.recv().unwrap_or_default();
-        }
+        wait_at(gate);
         Ok(Listing { revision, ..Listing::full(entries) })
     }
 }

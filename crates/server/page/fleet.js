@@ -2,10 +2,10 @@
 
 import { get } from "./api.js";
 import { el } from "./dom.js";
-import { ago, count, number, prose, short, time } from "./format.js";
+import { ago, count, number, short, time } from "./format.js";
 import { offsetOf, offsetPager } from "./pagers.js";
 import { href, search } from "./route.js";
-import { card, empty, link, searchField, standing, table, tone } from "./widgets.js";
+import { card, empty, link, linkedProse, searchField, standing, table, tone } from "./widgets.js";
 
 const PAGE_SIZE = 50;
 /** @type {[Api["Urgency"], string, string][]} */
@@ -97,12 +97,12 @@ function nothing({ search }) {
  * @returns {[string, ...Child[]]}
  */
 function row(brief) {
-  const { partition, reason, source, revision, nodes, unconverged_since } = brief;
+  const { partition, reason, named_path, source, revision, nodes, unconverged_since } = brief;
   return [
     partition,
     [link({ partition }, partition), el("small", { title: source }, source)],
     standing(brief),
-    reason && el("div.clamp", { title: reason }, prose(reason)),
+    reason && el("div.clamp", { title: reason }, linkedProse(partition, reason, [named_path])),
     unconverged_since && [time(unconverged_since), el("small", {}, ago(unconverged_since))],
     short(revision),
     nodes != null && number(nodes),

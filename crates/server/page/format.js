@@ -87,13 +87,19 @@ export function capital(text) {
 }
 
 /**
- * One of the service's messages, with what it puts in backticks set as code.
+ * Text from the service, with what it puts in backticks set as code.
+ * @param {string} text
+ */
+export function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
+}
+
+/**
+ * One of the service's messages.
  * @param {string} message
  */
 export function prose(message) {
-  return capital(message)
-    .split("`")
-    .map((part, index) => (index % 2 ? el("code", {}, part) : part));
+  return withCode(capital(message));
 }
 
 /**

@@ -4,13 +4,13 @@ import { getOnce, refusal, remember } from "./api.js";
 import { asText, LARGEST_SHOWN, readBytes } from "./content.js";
 import { el, steady } from "./dom.js";
 import { edit, remove, rename, revert } from "./edit.js";
-import { capital, exact, prose, short, size, time } from "./format.js";
+import { capital, exact, short, size, time } from "./format.js";
 import { preserved } from "./overview.js";
 import { pointForm, pointLabel } from "./points.js";
 import { resolve } from "./resolve.js";
 import { may } from "./session.js";
 import { lastErasure, MOVES, timeline } from "./timeline.js";
-import { button, card, empty, link, notice, pathLink, saveAs, unshown } from "./widgets.js";
+import { button, card, empty, link, linkedProse, notice, pathLink, saveAs, unshown } from "./widgets.js";
 import { person, wordsFor } from "./words.js";
 
 /** The steps that can take a node away. */
@@ -66,8 +66,14 @@ export async function node(subject, route, path) {
   }
   if ((await listing(subject, `${path}/`, at)).isFolder) return null;
   const last = await lastVersion(subject, path, at, story?.origin);
-  if (!last)
-    return framed(null, empty("No node here", at ? "There had been none by then." : "There has never been one."));
+  if (!last) {
+    const never = at ? "There had been none by then." : "There has never been one.";
+    const isKeptOut = story && (story.upstream || story.next_run === "fail" || story.excluded);
+    return framed(
+      isKeptOut && next && notice("warn", next),
+      empty("No node here", story?.upstream ? "Upstream has one, which has not landed." : never),
+    );
+  }
   const lead = notice("warn", last.removal, next);
   const whose = el("p.cause", {}, "This is its last content. ", credit(last.node));
   return framed(lead, [whose, await content(subject, last.node, last.seq)]);
@@ -124,10 +130,10 @@ function credit({ changed_by, changed_at }, origin) {
  * @param {Subject} subject
  * @param {Api["Explanation"]} story
  */
-function outlook(subject, { path, local, next_run_reason }) {
+function outlook(subject, { path, local, claim, next_run_reason }) {
   const isInConflict = preserved(subject.status).some((each) => each.path === path && each.reason === "conflict");
   return [
-    [prose(next_run_reason), ". "],
+    [linkedProse(subject.name, next_run_reason, [claim, ...(subject.status?.named_paths ?? [])]), ". "],
     local && [link({ partition: subject.name, tab: "changes", path }, "Compare with upstream"), " "],
     isInConflict && may("write") && button("Resolve", () => resolve(subject, path)),
   ];
@@ -144,7 +150,7 @@ async function content(subject, node, seq) {
   const read = async () => asText(await readBytes(name, node, at, isCut ? START_SHOWN : node.size), isCut);
   const version = [hash, seq !== null && (await lastErasure(subject))].join();
   const text = await remember("content", version, read).catch(refusal);
-  if (text instanceof Error) return empty("Its bytes cannot be read", prose(text.message), ".");
+  if (text instanceof Error) return unshown(text, "Its bytes cannot be read");
   const changes =
     seq === null
       ? [

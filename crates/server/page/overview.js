@@ -1,13 +1,14 @@
 // What the last run left undone, what can be done about it, and the partition's facts.
 
 import { el } from "./dom.js";
-import { ago, count, duration, exact, number, prose, short, time } from "./format.js";
+import { followers } from "./followers.js";
+import { ago, count, duration, exact, number, short, time } from "./format.js";
 import { offsetOf, offsetPager } from "./pagers.js";
 import { resolve } from "./resolve.js";
 import { previewPrune } from "./runs.js";
 import { may } from "./session.js";
 import { recent } from "./timeline.js";
-import { badge, button, card, link, notice, pathLink, table, tone } from "./widgets.js";
+import { badge, button, card, link, linkedProse, notice, pathLink, table, tone } from "./widgets.js";
 
 const PAGE_SIZE = 10;
 
@@ -26,6 +27,8 @@ export function preserved(status) {
  */
 export async function overview(subject, status, route) {
   const { partition, paths } = status;
+  /** @param {string} reason */
+  const why = (reason) => linkedProse(partition, reason, status.named_paths);
   /**
    * @template T
    * @param {string} key Where the route keeps its offset.
@@ -48,7 +51,7 @@ export async function overview(subject, status, route) {
   /** @type {(kept: Api["Preserved"]) => [string, ...Child[]]} */
   const keptRow = ({ path, reason, author, detail }) => [
     path,
-    [badge(reason), detail && el("small", {}, prose(detail))],
+    [badge(reason), detail && el("small", {}, why(detail))],
     author && exact(author),
     reason === "conflict" && may("write")
       ? button("Resolve", () => resolve(subject, path))
@@ -63,7 +66,7 @@ export async function overview(subject, status, route) {
   const review = link({ partition, tab: "changes" }, "Review");
   const lists = [
     list("unpruned", "Refused prune", preview, {}, paths.unpruned, (path) => [path]),
-    list("failed", "Failed nodes", null, { Why: "why" }, paths.failed, ({ path, reason }) => [path, prose(reason)]),
+    list("failed", "Failed nodes", null, { Why: "why" }, paths.failed, ({ path, reason }) => [path, why(reason)]),
     list(
       "preserved",
       "Preserved",
@@ -86,33 +89,16 @@ export async function overview(subject, status, route) {
  * @param {Api["Status"]} status
  * @param {number} conflicts
  */
-function summary({ urgency, reason }, conflicts) {
+function summary({ partition, state, urgency, reason, named_paths }, conflicts) {
   const waiting =
     conflicts > 0 && ` ${count(conflicts, "conflict")} ${conflicts === 1 ? "waits" : "wait"} for a decision.`;
   return notice(
     tone(urgency),
-    prose(reason ?? "equal to what the source last shipped, with nothing left undone"),
+    linkedProse(partition, reason ?? "equal to what the source last shipped, with nothing left undone", named_paths),
     ".",
+    state === "withheld" && " Until a sync succeeds, only what people wrote here can be read.",
     waiting,
   );
-}
-
-/**
- * The mirrors and hooks that follow the partition.
- * @param {Api["Status"]} status
- */
-function followers({ behind }) {
-  const rows = behind.map(({ subscriber, since, reason }) =>
-    el(
-      "li",
-      {},
-      el("b", {}, exact(subscriber)),
-      " ",
-      badge("behind"),
-      el("p.muted", {}, "Since ", time(since), ". ", prose(reason)),
-    ),
-  );
-  return rows.length > 0 && card("followers", "Mirrors and hooks", null, el("ul.followers", {}, rows));
 }
 
 /** @param {Api["Status"]} status */

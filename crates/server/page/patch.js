@@ -57,7 +57,8 @@ function causesOf({ before, after, no_text }, lines) {
   if (before && after && before.kind !== after.kind) causes.push(`Changed from ${before.kind} to ${after.kind}.`);
   if (before && before.hash === after?.hash) return [...causes, "The content is the same."];
   const sizes = [before, after].map((version) => (version ? size(version.size) : "no node"));
-  if (no_text) return [...causes, `${NO_TEXT[no_text]} It went from ${sizes[0]} to ${sizes[1]}.`];
+  const growth = sizes[0] === sizes[1] ? `Both are ${sizes[0]}.` : `It went from ${sizes[0]} to ${sizes[1]}.`;
+  if (no_text) return [...causes, `${NO_TEXT[no_text]} ${growth}`];
   if (!lines.length) return [...causes, "It is empty."];
   const [old = "", changed = ""] = ["removed", "added"].map((kind) =>
     lines.flatMap((line) => (line.kind === kind ? [`${line.text.slice(1)}\n`] : [])).join(""),

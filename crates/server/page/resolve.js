@@ -7,7 +7,7 @@ import { Editor } from "./editor.js";
 import { exact, size, time } from "./format.js";
 import { NO_TEXT } from "./patch.js";
 import { sync } from "./runs.js";
-import { notice } from "./widgets.js";
+import { notice, pathLink } from "./widgets.js";
 import { describe, person } from "./words.js";
 
 const ADDRESS = "/v1/partitions/{name}/conflicts/{path}";
@@ -63,7 +63,7 @@ export function resolve({ name, seq }, path) {
       }
       editor?.done();
       sync(name, { isQuiet: true });
-      return ["Resolved ", exact(path), `: ${done}.`];
+      return ["Resolved ", pathLink(name, path), `: ${done}.`];
     };
 
     return {

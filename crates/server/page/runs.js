@@ -7,7 +7,7 @@ import { count, exact, prose, short, tally } from "./format.js";
 import { pathList } from "./pagers.js";
 import { refresh } from "./route.js";
 import { session } from "./session.js";
-import { notice, pathLink, toast } from "./widgets.js";
+import { linkedProse, notice, pathLink, toast } from "./widgets.js";
 
 /** The partitions whose sync this page is waiting for. @type {Set<string>} */
 export const syncing = new Set();
@@ -26,7 +26,15 @@ export async function sync(name, { isQuiet = false } = {}) {
   if (!session.identity()) return;
   if (report.outcome === "failed") toast([`The sync of ${name} failed. `, prose(report.reason ?? "")], "bad");
   else if (!isQuiet)
-    toast([`Synced ${name}: ${tallied(report)}. `, prose(report.reason ?? "")], report.reason ? "warn" : "good");
+    toast([`Synced ${name}: ${tallied(report)}. `, reasonOf(name, report)], report.reason ? "warn" : "good");
+}
+
+/**
+ * @param {string} name
+ * @param {Api["Report"]} report
+ */
+function reasonOf(name, { reason, paths }) {
+  return reason && linkedProse(name, reason, [...paths.failed.map(({ path }) => path), ...paths.unpruned]);
 }
 
 /** @param {Api["Report"]} report */
@@ -37,12 +45,13 @@ function tallied({ written, pruned, preserved, failed }) {
 /** @param {string} name */
 export function previewPrune(name) {
   /**
-   * @param {Api["Report"]} report
+   * @param {Api["Report"]} shown
    * @param {(next: Offer) => void} offer
    * @returns {Offer}
    */
-  const listing = ({ approval, reason, paths }, offer) => {
-    if (!approval) return { content: notice("warn", prose(reason ?? "no prune needs approval any more"), ".") };
+  const listing = (shown, offer) => {
+    const { approval, paths } = shown;
+    if (!approval) return { content: notice("warn", reasonOf(name, shown) || "No prune needs approval any more", ".") };
     const approve = async () => {
       try {
         const report = await post("/v1/partitions/{name}/approve", { name }, { approval });
@@ -81,7 +90,15 @@ export function push({ name, seq, status }, paths) {
   };
   /** @param {Api["FailedNode"][]} held */
   const heldBack = (held) =>
-    held.map(({ path, reason }) => notice("warn", pathLink(name, path), " is held back. ", prose(reason), "."));
+    held.map(({ path, reason }) =>
+      notice(
+        "warn",
+        pathLink(name, path),
+        " is held back. ",
+        linkedProse(name, reason, status?.named_paths ?? []),
+        ".",
+      ),
+    );
 
   dialog(`Push from ${name}?`, async (offer) => {
     const { sent, held_back } = await send({ paths, dry_run: true });

@@ -5,7 +5,7 @@ import { el } from "./dom.js";
 import { ago, capital, exact, number, prose, short, time } from "./format.js";
 import { cursorPager } from "./pagers.js";
 import { pointForm } from "./points.js";
-import { card, empty, link, pathLink, unshown } from "./widgets.js";
+import { card, empty, link, linkedProse, pathLink, unshown } from "./widgets.js";
 import { describe, person, wordsFor } from "./words.js";
 
 const PAGE_SIZE = 30;
@@ -58,7 +58,10 @@ function entries(partition, commits, path) {
   /** @param {Api["CommitSummary"]} commit */
   const entry = (commit) => {
     const { from, seq, at, by, message, steps } = commit;
-    const { run, colour } = describe(commit);
+    const { title, colour } = describe(commit);
+    const end = steps.find((step) => step.verdict);
+    const why = end?.detail && [". ", linkedProse(partition, end.detail, [end.named_path])];
+    const run = end && [el("strong", {}, capital(title)), why];
     const revision = steps.findLast((step) => step.revision)?.revision;
     const lines = steps.filter((step) => !step.verdict).map((step) => line(partition, step, commit));
     const byline = el(

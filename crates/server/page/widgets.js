@@ -1,12 +1,14 @@
 // The pieces that several views share.
 
+import { hasCode } from "./api.js";
 import { byId, el } from "./dom.js";
-import { capital, exact, prose } from "./format.js";
-import { href } from "./route.js";
+import { capital, exact, prose, withCode } from "./format.js";
+import { current, href } from "./route.js";
 
 /** @type {Record<string, string>} */
 const TONES = {
   converged: "good",
+  "up to date": "good",
   added: "good",
   failing: "bad",
   withheld: "bad",
@@ -16,6 +18,7 @@ const TONES = {
   conflict: "warn",
   behind: "warn",
   diverged: "info",
+  "catching up": "info",
   changed: "info",
   edited: "info",
   "local change": "info",
@@ -65,6 +68,23 @@ export function link(route, ...content) {
 export function pathLink(partition, path, at, label = path) {
   const target = path.endsWith("/") ? { prefix: path === "./" ? null : path } : { path };
   return link({ partition, tab: "files", at, ...target }, exact(label));
+}
+
+/**
+ * A reason, in which each of `paths` that it quotes is a link. Whatever else it quotes stays text.
+ * @param {string} partition
+ * @param {string} reason
+ * @param {(string | null | undefined)[]} paths From the fields that came with the reason.
+ * @param {string | number} [at]
+ */
+export function linkedProse(partition, reason, paths, at) {
+  /** @type {(text: string) => Child} */
+  const linked = (text) => {
+    const path = text.includes("`") && paths.find((each) => each && text.includes(`\`${each}\``));
+    if (!path) return withCode(text);
+    return text.split(`\`${path}\``).map((part, index) => [index > 0 && pathLink(partition, path, at), linked(part)]);
+  };
+  return linked(capital(reason));
 }
 
 /**
@@ -123,9 +143,14 @@ export function empty(title, ...advice) {
   return el("div.empty", {}, el("strong", {}, title), el("p", {}, advice));
 }
 
-/** @param {unknown} error */
-export function unshown(error) {
-  return empty("This cannot be shown", messageOf(error), ".");
+/**
+ * In place of what the service refused. While a partition is withheld, its overview still lists what people wrote.
+ * @param {unknown} error
+ */
+export function unshown(error, title = "This cannot be shown") {
+  const overview = link({ partition: current().partition }, "overview");
+  const advice = hasCode(error, "withheld") && [" What people wrote here can still be read, from the ", overview, "."];
+  return empty(title, messageOf(error), ".", advice);
 }
 
 /**

@@ -1,7 +1,6 @@
 // A commit in words.
 
-import { el } from "./dom.js";
-import { capital, exact, prose, tally } from "./format.js";
+import { exact, tally } from "./format.js";
 
 /** What each kind of step says. @type {Record<string, string>} */
 const WORDS = {
@@ -70,22 +69,19 @@ export function wordsFor({ kind }) {
  */
 export function describe({ steps }) {
   const marker = steps.find((step) => step.verdict);
-  if (marker?.verdict) return describeRun(marker.verdict, marker.detail);
+  if (marker?.verdict) return describeRun(marker.verdict);
   const [colour = "plain"] = COLOURS.find(([, kinds]) => steps.some(({ kind }) => kinds.includes(kind))) ?? [];
   const last = steps.at(-1);
-  return { title: last ? wordsFor(last) : "", colour, run: null };
+  return { title: last ? wordsFor(last) : "", colour };
 }
 
-/**
- * @param {Api["Verdict"]} verdict
- * @param {string | null | undefined} reason
- */
-function describeRun({ preserved, failed, prune_refused }, reason) {
+/** @param {Api["Verdict"]} verdict */
+function describeRun({ preserved, failed, prune_refused }) {
   const undone = tally({ preserved, failed });
   const [title, colour] = prune_refused
     ? ["synced, and refused to prune", "warn"]
     : undone
       ? [`synced, with ${undone}`, failed ? "warn" : "info"]
       : ["synced, and converged", "good"];
-  return { title, colour, run: [el("strong", {}, capital(title)), reason && [". ", prose(reason)]] };
+  return { title, colour };
 }

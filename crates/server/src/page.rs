@@ -27,6 +27,7 @@ const SCRIPTS: &[(&str, &str)] = embed![
     "editor.js",
     "files.js",
     "fleet.js",
+    "followers.js",
     "format.js",
     "hands.js",
     "live.js",

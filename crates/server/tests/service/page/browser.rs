@@ -54,9 +54,19 @@ impl Browser {
         self.sees("#live", "Live");
     }
 
-    /// Goes to the route in a URL's fragment.
+    /// Goes to the route in a URL's fragment, and returns once the page has heard of it.
     pub fn go(&self, route: &str) {
-        self.evaluate("location.hash = arguments[0]", &[route]);
+        let heard = "location.hash === `#${arguments[0]}` || new Promise((done) => {
+            addEventListener('hashchange', () => done(), { once: true });
+            location.hash = arguments[0];
+        })";
+        self.evaluate(heard, &[route]);
+    }
+
+    /// The routes in the tab's history.
+    pub fn visited(&self) -> Vec<String> {
+        let routes = self.evaluate("navigation.entries().map(({ url }) => new URL(url).hash.slice(1))", &[]);
+        serde_json::from_value(routes).unwrap()
     }
 
     pub fn back(&self) {

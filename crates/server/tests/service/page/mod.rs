@@ -3,6 +3,7 @@
 mod browser;
 mod deciding;
 mod editing;
+mod faults;
 mod live;
 mod reading;
 mod scale;

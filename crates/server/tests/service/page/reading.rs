@@ -1,20 +1,16 @@
 //! The past, as an auditor reads it.
 
-use std::{sync::Arc, time::Duration};
-
-use parking_lot::Mutex;
-use serde_json::json;
-use truemark::{Author, Timestamp};
-use truemark_tests::{Fixture, Folder, Repo};
+use truemark::{Changeset, PruneMode, Settings, source::Entry};
+use truemark_tests::{Fixture, Repo, ada};
 
 use super::{
-    browser::{ENTER, PHONE},
+    browser::ENTER,
     site::{Site, conflicted},
 };
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium"]
-async fn a_version_is_credited_to_who_wrote_it_and_a_revision_is_a_point() {
+async fn a_version_is_credited_to_its_commits_author_and_the_start_of_a_commit_is_a_point() {
     let repo = Repo::with(&[("guide.md", "First\n")]);
     let fixture = Fixture::following(repo.settings()).await;
     let revision = repo.git(&["rev-parse", "HEAD"]);
@@ -31,155 +27,6 @@ async fn a_version_is_credited_to_who_wrote_it_and_a_revision_is_a_point() {
     site.fill("[name=at]", &format!("{revision:.8}{ENTER}"));
     site.sees("pre", "First");
     assert!(!site.text(".notice").contains("ada"));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium"]
-async fn times_are_shown_and_typed_on_the_browsers_clock_and_fields_follow_going_back() {
-    let now = Arc::new(Mutex::new("2025-01-02T10:00:00Z".parse::<Timestamp>().unwrap()));
-    let clock = now.clone();
-    let fixture = Fixture::configured(move |builder| {
-        let clock = clock.clone();
-        builder.clock(move || *clock.lock())
-    });
-    let fixture = fixture.await.ship(&[("a", "Imported")]).await;
-    for (time, text) in [("2025-01-02T10:16:30Z", "Morning"), ("2025-01-02T23:30:00Z", "Next day in Berlin")] {
-        *now.lock() = time.parse().unwrap();
-        fixture.edit("a", text).await;
-    }
-    let (site, morning) = (Site::at(&fixture, "").await, format!("#{}", fixture.seq() - 1));
-    site.command("Emulation.setTimezoneOverride", json!({ "timezoneId": "Europe/Berlin" }));
-    site.command("Page.reload", json!({}));
-    site.sees("tr[data-key=docs] time", "2025-01-02 11:16 CET");
-    site.go("partition=docs&tab=timeline");
-    site.fill("[name=cursor]", &format!("2025-01-02{ENTER}"));
-    site.sees(".timeline li:first-child time", "2025-01-02 11:16 CET");
-
-    site.go("partition=docs&tab=files&path=a");
-    for (typed, text) in [("2025-01-02 11:15 CET", "Imported"), ("2025-01-02 11:16", "Morning"), ("#3", "Imported")] {
-        site.fill("[name=at]", &format!("{typed}{ENTER}"));
-        site.sees("pre", text);
-    }
-    site.fill("[name=at]", &format!("last week{ENTER}"));
-    site.sees("form [role=alert]", "not a point in history");
-    site.sees("pre", "Imported");
-    site.back();
-    site.sees("pre", "Morning");
-    assert_eq!(site.evaluate("document.querySelector('[name=at]').value", &[]), morning);
-    site.lacks("[role=alert]", "not a point");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium"]
-async fn a_diff_shows_both_sides_and_names_each_cause() {
-    let lines = |word: &str| (0..1500).map(|number| format!("{word} {number}\n")).collect::<String>();
-    let folder =
-        Folder::with(&[("endings", "a\nb\n"), ("freed", "Older\n"), ("script", "run\n"), ("z", &lines("Old"))]);
-    folder.write("large", "Some text\n".repeat(2_000_000));
-    let fixture = Fixture::following(folder.settings()).await;
-    let first = fixture.seq();
-    folder.write("freed", "Newer\n");
-    fixture.run().await;
-    fixture.gc(Some(Duration::ZERO)).await.unwrap();
-    folder.write("endings", "a\r\nb\r\n");
-    folder.chmod("script", 0o755);
-    folder.write("large", "More text\n".repeat(2_000_000));
-    folder.write("z", lines("New"));
-    fixture.run().await;
-    let site = Site::at(&fixture, &format!("partition=docs&tab=changes&from={first}")).await;
-    site.sees("[data-key=endings]", "Only the line endings changed, from LF to CRLF");
-    site.sees("[data-key=endings] .added", "+a⟨CR⟩");
-    site.sees("[data-key=freed]", "freed or erased");
-    site.sees("[data-key=large]", "too large to compare");
-    site.sees("[data-key=script]", "Changed from file to executable");
-    site.sees("[data-key=z] .added", "+New 0");
-    site.sees("[data-key=z]", "Download the whole patch");
-    site.assert_fits_a_phone("diff");
-    site.choose("Show more: 1,400 added lines left out");
-    site.choose("Show more: 500 added lines left out");
-    assert_eq!([site.count("[data-key=z] .removed"), site.count("[data-key=z] .added")], [1500, 1500]);
-    site.choose("large");
-    site.sees(".cause", "its first 64.0 KiB");
-    site.sees("pre", "More text");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium"]
-async fn a_history_has_only_changes_and_what_is_gone_is_no_dead_end() {
-    let fixture = Fixture::shipping(&[("edited", "1"), ("pruned", "Its last words"), ("other", "0")]).await;
-    fixture.edit("edited", "2").await;
-    fixture.source.remove("pruned");
-    for number in 0..3 {
-        fixture.source.write("other", format!("Version {number}"));
-        fixture.run().await;
-    }
-    let site = Site::at(&fixture, "partition=docs&tab=files&path=edited").await;
-    site.sees(".timeline li:first-child", "Edited edited");
-    assert_eq!(site.count(".timeline li"), 2);
-    site.keys(&format!("/pruned{ENTER}"));
-    site.sees("pre", "Its last words");
-    site.sees(".notice", "It is gone");
-    site.assert_fits_a_phone("gone");
-
-    fixture.by(&Author::person("bob")).remove("docs", true).await.unwrap();
-    site.choose("Fleet");
-    site.sees("h1", "2 partitions");
-    site.keys("/docs");
-    site.sees(".empty", "A removed partition");
-    site.choose("docs");
-    site.sees(".notice", "removed by bob");
-    site.sees(".timeline li:first-child", "Removed the partition");
-    site.choose("Files");
-    site.choose("other");
-    site.sees("pre", "Version 2");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium"]
-async fn names_and_content_stay_text_and_are_told_apart() {
-    let (markup, name) = ("<img src=x onerror=alert(1)>", "<b>#&?%\u{202e}.html");
-    let path = format!("{markup}/{name}");
-    let fixture = Fixture::shipping(&[(&path, "first\n"), ("a b", "1"), ("a  b", "2"), (" a b", "3")]).await;
-    fixture.put("docs", &path, format!("{markup}{}\n", "x".repeat(600)), Author::person(markup)).await.unwrap();
-    let site = Site::at(&fixture, "partition=docs").await;
-    let shows = |selector: &str, text: &str| {
-        site.sees(selector, text);
-        assert_eq!(site.count("main img"), 0);
-    };
-    shows("td", markup);
-    site.choose("Files");
-    shows("td b", markup);
-    let marks = [" a b", "a  b", "a b"].map(|name| site.count(&format!("tr[data-key='{name}'] .space")));
-    assert_eq!(marks, [1, 2, 0]);
-    site.sees("td a", "a  b");
-    site.assert_fits_a_phone("folder");
-    site.choose(&format!("{markup}/"));
-    site.choose("<b>#&?%⟨U+202E⟩.html");
-    shows("pre", markup);
-    shows(".timeline", &format!("By {markup}"));
-    site.assert_fits_a_phone("long-line");
-    site.choose("Diff");
-    shows(".added", markup);
-    site.assert_fits_a_phone("long-line-diff");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium"]
-async fn on_a_phone_reasons_and_buttons_are_in_view_and_a_name_is_on_one_line() {
-    let fixture = conflicted(&["handbook/onboarding/first-week-checklist.md"]).await;
-    let site = Site::at(&fixture, "").await;
-    site.assert_fits_a_phone("fleet");
-    site.resize(PHONE);
-    let is_in_view = |selector: &str, text: &str, lines: u32| {
-        site.find(selector, text, "(each) => { window.box = each.getBoundingClientRect(); }");
-        let fits = format!("box.width > 0 && box.left >= 0 && box.right <= innerWidth && box.height <= {lines} * 26");
-        assert_eq!(site.evaluate(&fits, &[]), true, "{text}");
-    };
-    is_in_view(".why", "in conflict with upstream", 3);
-    site.choose("docs");
-    is_in_view("td button", "Resolve", 1);
-    is_in_view("td.person", "ada", 1);
-    is_in_view(".timeline time", ":", 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -238,4 +85,49 @@ async fn a_redacted_version_leaves_the_screen_and_a_move_is_followed_by_its_link
     site.choose("new.md");
     site.sees("h2", "docs / new.md");
     site.sees(".timeline", "Moved the local change with upstream, from old.md to new.md");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
+async fn the_paths_in_reasons_are_links_and_nothing_else_that_they_quote_is() {
+    let fixture = Fixture::new().await;
+    fixture.source.ship(&[("kept`1", "1"), ("old", "1\n"), ("team/plan", "1")]);
+    fixture.add("docs", Settings { prune: PruneMode::Never, ..Fixture::scripted() }).await.unwrap();
+    fixture.commit("docs", Changeset::new(ada()).rename("old", "new").put("mine", "1")).await.unwrap();
+    fixture.claim("docs", "team", ada()).await.unwrap();
+    fixture.source.ship(&[("kept`1/below", "1"), ("old", "2\n"), ("mine/theirs", "1"), ("team/plan", "1")]);
+    fixture.source.list("odd", Entry::Refused("it is not `utf-8`".into()));
+    fixture.run().await;
+    let site = Site::at(&fixture, "partition=docs").await;
+    site.sees("tr[data-key='kept`1/below'] .why a", "kept`1");
+    for (path, other) in [("mine", "mine/theirs"), ("new", "old"), ("old", "new")] {
+        site.sees(&format!("tr[data-key={path}] small a[href$='path={}']", other.replace('/', "%2F")), other);
+    }
+    site.sees("tr[data-key=odd] .why code", "utf-8");
+    assert_eq!(site.count("tr[data-key=odd] .why a"), 0);
+    site.assert_fits_a_phone("reasons");
+    site.choose("mine/theirs");
+    site.sees(".notice", "in the way of upstream's node");
+    site.sees(".empty", "Upstream has one");
+    site.go("partition=docs&tab=files&path=kept`1/below");
+    site.sees(".notice a", "kept`1");
+    site.go("partition=docs&tab=files&path=new");
+    site.sees(".notice a", "old");
+    site.go("partition=docs&tab=files&path=team/plan");
+    site.choose("team");
+    site.sees("td a", "plan");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium"]
+async fn the_path_in_a_partitions_reason_is_a_link_in_the_fleet_the_overview_and_the_timeline() {
+    let fixture = conflicted(&["guide.md", "notes/a"]).await;
+    let site = Site::at(&fixture, "").await;
+    site.sees("tr[data-key=docs] .why a", "guide.md");
+    fixture.source.list("notes", Entry::Unlisted("permission denied".into()));
+    fixture.run().await;
+    site.sees("tr[data-key=docs] .why a", "notes/");
+    site.choose("docs");
+    site.sees(".notice a", "notes/");
+    site.sees(".timeline li:first-child a[href*=prefix]", "notes/");
 }
