@@ -124,6 +124,23 @@ pub(crate) fn create_node(
     Ok(Some(file))
 }
 
+/// Makes a node that may take the place of `old`. It gets that file's permissions, so that a private one stays private.
+pub(crate) fn create_successor(
+    folder: &File,
+    name: &str,
+    kind: Kind,
+    old: Option<Stat>,
+    content: &mut dyn Read,
+) -> io::Result<()> {
+    let Some(old) = old.filter(|old| matches!(kind_of(old), Some(Kind::File | Kind::Executable))) else {
+        return create_node(folder, name, kind, 0o777, content).map(drop);
+    };
+    let plain = old.st_mode & 0o666;
+    let mode = if kind == Kind::Executable { plain | (plain & 0o444) >> 2 | 0o100 } else { plain };
+    let file = create_node(folder, name, kind, 0o700, content)?;
+    file.map_or(Ok(()), |file| Ok(rustix::fs::fchmod(file, Mode::from_raw_mode(mode))?))
+}
+
 /// Removes the folders above `path` that are empty, innermost first.
 pub(crate) fn remove_empty_folders(root: &File, path: &str) {
     for (prefix, name) in ancestors(path).rev().map(split) {

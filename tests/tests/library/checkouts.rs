@@ -131,6 +131,132 @@ async fn an_overlap_is_shown_beside_the_file_until_the_person_settles_it_and_mar
     assert_eq!((store.text("a").as_str(), work.content()), ("both\ntwo\nthree\nfour\n5\n", store.files()));
 }
 
+/// Two hundred numbered lines, of which some are replaced.
+fn numbered(edits: &[(usize, &str)]) -> String {
+    let edit_of = |line| edits.iter().find(|(edited, _)| *edited == line).map(|(_, text)| text.to_string());
+    (1..=200).map(|line| edit_of(line).unwrap_or_else(|| line.to_string()) + "\n").collect()
+}
+
+/// Both sides have edited line 2 of `d/a`, and the other also line 150.
+async fn in_conflict() -> (Fixture, Work) {
+    let store = Fixture::shipping(&[("d/a", &numbered(&[])), ("keep", "1")]).await;
+    let work = Work::of(&store);
+    store.edit("d/a", &numbered(&[(2, "bob"), (150, "bob")])).await;
+    work.write("d/a", numbered(&[(2, "ada"), (100, "ada")]));
+    assert_eq!(work.commit().conflicts.len(), 1);
+    (store, work)
+}
+
+#[tokio::test]
+async fn finishing_a_conflict_decides_what_is_between_the_markers_and_keeps_the_other_edits() {
+    for line_2 in ["ada", "bob", "both", "2"] {
+        for line_150 in ["150", "bob"] {
+            let (store, work) = in_conflict().await;
+            work.write("d/a", numbered(&[(2, line_2), (100, "ada"), (150, line_150)]));
+            work.remove("d/a.truemark-conflict");
+            assert!(!work.commit().needs_attention(), "{line_2} {line_150}");
+            assert_eq!(store.text("d/a"), numbered(&[(2, line_2), (100, "ada"), (150, "bob")]));
+            assert_eq!(work.content(), store.files());
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_overlap_that_is_made_while_finishing_a_conflict_is_a_conflict_of_its_own() {
+    let (store, work) = in_conflict().await;
+    let finished = numbered(&[(2, "both"), (150, "ada")]);
+    work.write("d/a", &finished);
+    work.remove("d/a.truemark-conflict");
+    assert_eq!(work.commit().conflicts.len(), 1);
+    assert!(work.text("d/a.truemark-conflict").starts_with("1\nboth\n3\n"));
+    work.remove("d/a.truemark-conflict");
+    assert!(!work.commit().needs_attention());
+    assert_eq!(store.text("d/a"), finished);
+}
+
+#[tokio::test]
+async fn finishing_a_conflict_keeps_the_other_sides_line_endings() {
+    let store = Fixture::shipping(&[("a", FIVE)]).await;
+    let work = Work::of(&store);
+    store.edit("a", "bob\r\ntwo\r\nthree\r\nfour\r\n5\r\n").await;
+    work.write("a", FIVE.replace("one", "ada"));
+    work.remove(&work.commit().conflicts[0].shown_in);
+    assert!(!work.commit().needs_attention());
+    assert_eq!(store.text("a"), "ada\r\ntwo\r\nthree\r\nfour\r\n5\r\n");
+}
+
+#[tokio::test]
+async fn finishing_a_conflict_of_an_outdated_buffer_keeps_the_edits_outside_the_markers() {
+    let store = Fixture::shipping(&[("a", &numbered(&[]))]).await;
+    let work = Work::of(&store);
+    store.edit("a", &numbered(&[(2, "bob"), (150, "bob")])).await;
+    work.update();
+    store.edit("a", &numbered(&[(2, "bob"), (150, "bob"), (180, "later")])).await;
+    work.write("a", numbered(&[(2, "ada")]));
+    assert!(work.commit().conflicts[0].reason.contains("older copy"));
+    work.remove("a.truemark-conflict");
+    assert!(!work.commit().needs_attention());
+    assert_eq!(store.text("a"), numbered(&[(2, "ada"), (150, "bob"), (180, "later")]));
+}
+
+#[tokio::test]
+async fn renaming_the_folder_of_a_conflict_does_not_finish_it() {
+    for is_deleted_here in [false, true] {
+        let store = Fixture::shipping(&[("docs/a", "1"), ("keep", "1")]).await;
+        let work = Work::of(&store);
+        store.edit("docs/a", "bob").await;
+        if is_deleted_here {
+            work.remove("docs/a")
+        } else {
+            work.write("docs/a", "ada")
+        }
+        work.commit();
+        fs::rename(work.join("docs"), work.join("manual")).unwrap();
+        assert_eq!((work.commit().conflicts[0].path.as_str(), store.text("docs/a").as_str()), ("docs/a", "bob"));
+
+        ["docs", "manual/a.truemark-conflict"].into_iter().for_each(|path| work.remove(path));
+        assert!(!work.commit().needs_attention() && !store.files().contains_key("docs/a"));
+    }
+}
+
+#[tokio::test]
+async fn a_file_keeps_its_kind_and_mode_however_its_conflict_is_finished() {
+    let store = Fixture::shipping(&[("keep", "1")]).await;
+    let put = async |path: &str, text: &'static str, kind| {
+        store.put("docs", path, text, PutOptions { kind: Some(kind), ..ada().into() }).await.unwrap();
+    };
+    let moved_over = [("run", Kind::Executable), ("deleted", Kind::Executable), ("link", Kind::Symlink)];
+    for (path, kind) in moved_over.into_iter().chain([("text", Kind::File), ("binary", Kind::File)]) {
+        put(path, "base", kind).await;
+    }
+    let work = Work::of(&store);
+    for (path, kind) in moved_over.into_iter().chain([("text", Kind::Executable), ("binary", Kind::Executable)]) {
+        put(path, "theirs", kind).await;
+    }
+    [("run", "mine"), ("text", "mine"), ("binary", "\0")].into_iter().for_each(|(path, text)| work.write(path, text));
+    work.chmod("run", 0o750);
+    ["deleted", "link"].into_iter().for_each(|path| work.remove(path));
+    work.symlink("link", "mine");
+    assert_eq!(work.commit().conflicts.len(), 5);
+
+    work.write("run.truemark-conflict", "both");
+    for (path, _) in moved_over {
+        fs::rename(work.join(&format!("{path}.truemark-conflict")), work.join(path)).unwrap();
+    }
+    ["text.truemark-conflict", "binary.truemark-conflict"].into_iter().for_each(|path| work.remove(path));
+    assert!(!work.commit().needs_attention());
+    for (path, kind, text) in [
+        ("run", Kind::Executable, "both"),
+        ("deleted", Kind::Executable, "theirs"),
+        ("link", Kind::Symlink, "theirs"),
+        ("text", Kind::Executable, "mine"),
+        ("binary", Kind::Executable, "\0"),
+    ] {
+        assert_eq!(store.files()[path], (kind, text.into()), "{path}");
+    }
+    assert_eq!((fs::metadata(work.join("run")).unwrap().mode() & 0o777, work.content()), (0o750, store.files()));
+}
+
 #[tokio::test]
 async fn a_delete_against_an_edit_and_a_file_against_a_folder_wait_for_the_person() {
     let store = Fixture::shipping(&[("deleted-here", "1"), ("deleted-there", "1"), ("keep", "1")]).await;

@@ -39,8 +39,28 @@ impl<'a> Sides<'a> {
                 return exact;
             }
         }
-        let apart_from_endings = Numbered::new(lines, |line| (split_ending(line).0, line.ends_with(b"\n")));
-        self.write(&regions(&apart_from_endings), new_ending)
+        self.write(&self.regions_apart_from_endings(), new_ending)
+    }
+
+    /// The base with their lines wherever edits overlap. Absent if none do.
+    pub fn base_with_their_overlaps(&self) -> Option<Vec<u8>> {
+        // The base keeps its line ending, so that a conversion by either side still counts as a change.
+        let ending = self.new_ending().and_then(|_| usual_ending(&self.0[BASE]));
+        let mut overlaps = self.regions_apart_from_endings();
+        overlaps.retain(|region| region.winner.is_none());
+        let (mut text, mut next) = (Vec::new(), 0);
+        for Region { ranges, .. } in &overlaps {
+            write_lines(&mut text, &self.0[BASE][next..ranges[BASE].start], None);
+            write_lines(&mut text, &self.0[THEIRS][ranges[THEIRS].clone()], ending);
+            next = ranges[BASE].end;
+        }
+        write_lines(&mut text, &self.0[BASE][next..], None);
+        (!overlaps.is_empty()).then_some(text)
+    }
+
+    fn regions_apart_from_endings(&self) -> Vec<Region> {
+        let lines = self.0.each_ref().map(Vec::as_slice);
+        regions(&Numbered::new(lines, |line| (split_ending(line).0, line.ends_with(b"\n"))))
     }
 
     /// The line ending that one side converted the text to.

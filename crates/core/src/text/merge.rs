@@ -50,3 +50,16 @@ pub fn merge(path: &str, base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Vec<
         None => Err(Conflict { reason, marked: Some(String::from_utf8_lossy(&with_bom(marked)).into_owned()) }),
     }
 }
+
+/// The base to merge from once a person has decided a [`Conflict`] between these texts.
+///
+/// It has their lines wherever the marked text has markers. So the next merge takes the person's text there, and still
+/// brings in their other changes. Absent if the conflict takes in all their changes, and `theirs` itself is that base.
+pub fn base_after_conflict(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let whole = [base, ours, theirs];
+    if whole.into_iter().any(is_binary) {
+        return None;
+    }
+    let text = Sides::new(whole.map(without_bom)).base_with_their_overlaps()?;
+    Some(if base.starts_with(BOM) { [BOM, &text].concat() } else { text })
+}

@@ -1,7 +1,8 @@
 //! The bytes of the versions that files were made from.
 //!
-//! Nearly all are in the partition. The exception is a save that was merged on its way in: the partition has only the
-//! merge, but the person's next save may be an edit of their own text. So the checkout keeps that.
+//! Nearly all are in the partition. The checkout keeps the two kinds that are not. One is a save that was merged on its
+//! way in: the partition has only the merge, but the person's next save may be an edit of their own text. The other is
+//! the base that a conflict is finished from.
 
 use std::{
     collections::HashSet,
@@ -49,6 +50,7 @@ impl<'a> Bases<'a> {
         // A base that is the partition's current version is in the partition.
         let bases = state.header.behind.keys().filter_map(|path| state.base(path));
         let used = entries.flat_map(|entry| entry.earlier.iter().copied()).chain(bases);
+        let used = used.chain(state.header.conflicts.values().filter_map(|conflict| conflict.next_base));
         let used: HashSet<_> = used.map(|version| self.dir.join(version.hash.to_string())).collect();
         kept.flatten().map(|file| file.path()).filter(|path| !used.contains(path)).try_for_each(fs::remove_file)
     }

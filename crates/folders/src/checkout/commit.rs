@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs::File,
+    io,
     time::SystemTime,
 };
 
@@ -11,7 +12,7 @@ use truemark::{Expect, FailedNode, Hash, Kind, Version, command::PlainEdit, limi
 use super::{
     bases::Bases,
     conflicts,
-    decide::{Decider, Decision, clash},
+    decide::{Decider, Decision, NewConflict, clash},
     guard::{self, Counts},
     options::{CheckoutReport, CommitOptions, EditKind, FileConflict, FileEdit},
     state::State,
@@ -39,6 +40,8 @@ pub(super) struct Planner<'a> {
     pub root: &'a File,
     pub state: &'a mut State,
     pub bases: &'a Bases<'a>,
+    /// See [`conflicts::strays`].
+    pub stray_texts: &'a [(&'a str, Hash)],
     pub options: &'a CommitOptions,
     pub report: &'a mut CheckoutReport,
 }
@@ -136,18 +139,21 @@ impl Planner<'_> {
     }
 
     fn decide(&mut self, path: &str, ours: Option<Version>) -> Result<Option<Outgoing>> {
-        let seen = conflicts::dealt_with(self.root, self.state, path);
+        // A file that was moved away with its conflict's text was not deleted on purpose.
+        let was_moved = ours.is_none() && conflicts::was_moved(self.state, path, self.stray_texts);
+        let next_base = conflicts::dealt_with(self.root, self.state, path).filter(|_| !was_moved);
         let decider = Decider { root: self.root, state: self.state, bases: self.bases };
-        match decider.decide(path, ours, seen)? {
+        match decider.decide(path, ours, next_base)? {
             Decision::Send { node, before_merge } => return self.send(path, ours, node, before_merge).map(Some),
             Decision::HoldBack(reason) => self.hold_back(path, reason),
-            Decision::Conflict(reason, text) => {
-                if let Some(seen) = seen {
-                    // The person has settled with that version, and this conflict is with a later one.
-                    self.state.set_base(path, seen);
+            Decision::Conflict(conflict) => {
+                if let Some(next_base) = next_base {
+                    // The earlier conflict is settled, and this is another.
+                    self.state.set_base(path, next_base);
                     self.state.header.conflicts.remove(path);
                 }
-                match if self.options.dry_run { Ok(()) } else { conflicts::show(self.root, self.state, path, &text) } {
+                let (shown, reason) = (self.show(path, &conflict), conflict.reason);
+                match shown {
                     Ok(()) => {
                         let conflict =
                             FileConflict { path: path.to_owned(), reason, shown_in: conflicts::shown_in(path) };
@@ -158,6 +164,16 @@ impl Planner<'_> {
             }
         }
         Ok(None)
+    }
+
+    fn show(&mut self, path: &str, conflict: &NewConflict) -> io::Result<()> {
+        if self.options.dry_run {
+            return Ok(());
+        }
+        if let Some(text) = &conflict.next_base_text {
+            self.bases.keep(text)?;
+        }
+        conflicts::show(self.root, self.state, path, conflict)
     }
 
     fn send(

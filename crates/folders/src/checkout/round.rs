@@ -9,7 +9,6 @@ use super::{
     commit::{Edits, Outgoing, Planner, describe},
     conflicts,
     guard::{self, Counts},
-    ignores::CONFLICT_SUFFIX,
     options::{CheckoutReport, CommitOptions, EditKind},
     scan::{Finding, Findings, scan},
     state::State,
@@ -59,7 +58,7 @@ impl Round<'_> {
             }
             let findings = scan(self.root, self.state.entries(), scope.as_ref(), limit);
             let mut edits = self.sort_out(&findings, &mut report, dry_run)?;
-            let has_more = match self.commit(&mut edits, &mut report) {
+            let has_more = match self.commit(&mut edits, &findings, &mut report) {
                 Err(error) if error.code() == Some(ErrorCode::PreconditionFailed) && setbacks < ATTEMPTS => {
                     setbacks += 1;
                     continue;
@@ -135,15 +134,16 @@ impl Round<'_> {
     }
 
     /// Commits what can be, and takes that out of `edits`. Tells whether more is waiting for another commit.
-    fn commit(&mut self, edits: &mut Edits, report: &mut CheckoutReport) -> Result<bool> {
+    fn commit(&mut self, edits: &mut Edits, findings: &Findings, report: &mut CheckoutReport) -> Result<bool> {
         let Some(options) = self.commit else {
             report.uncommitted = edits.iter().map(|(path, ours)| describe(self.state, path, *ours)).collect();
             return Ok(false);
         };
         let (bases, mut quiet) = (Bases::new(self.state_dir, self.partition), edits.clone());
         quiet.retain(|path, _| !(self.is_in_flux)(path));
+        let stray_texts = &conflicts::strays(self.root, self.state, findings);
         let (mut outgoing, has_more) =
-            Planner { root: self.root, state: self.state, bases: &bases, options, report }.plan(quiet)?;
+            Planner { root: self.root, state: self.state, bases: &bases, stray_texts, options, report }.plan(quiet)?;
         outgoing.retain(|outgoing| !outgoing.outcome.iter().any(|(path, ..)| (self.is_in_flux)(path)));
         let (mut described, mut plain_edits, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
         for Outgoing { described: one, edit, outcome } in outgoing {
@@ -201,13 +201,9 @@ impl Round<'_> {
 
     /// A conflict's text that outlives its conflict has something of the person's in it.
     fn name_stray_conflict_texts(&self, findings: &Findings, report: &mut CheckoutReport) {
-        let texts = findings.iter().filter(|(_, finding)| matches!(finding, Finding::ConflictText));
-        let is_stray = |path: &&String| {
-            !path.strip_suffix(CONFLICT_SUFFIX).is_some_and(|about| self.state.header.conflicts.contains_key(about))
-                && crate::disk::version_at(self.root, path).is_ok_and(|found| found.is_some())
-        };
         let reason = "it has saved text that is not committed; take what you need from it, and delete it";
-        report.held_back.extend(texts.map(|(path, _)| path).filter(is_stray).map(|path| FailedNode::new(path, reason)));
+        let strays = conflicts::strays(self.root, self.state, findings);
+        report.held_back.extend(strays.into_iter().map(|(path, _)| FailedNode::new(path, reason)));
     }
 }
 

@@ -64,8 +64,8 @@ pub(super) struct Header {
 /// A conflict that was put beside its file.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Conflict {
-    /// The partition's version that the person was shown.
-    pub theirs: Option<Version>,
+    /// The file's base once the person has dealt with it: the old one, with the changes that they were asked about.
+    pub next_base: Option<Version>,
     /// The hash of what was put beside the file.
     pub shown: Hash,
 }

@@ -6,9 +6,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    fs::{File, Permissions},
+    fs::File,
     io::{self, Read},
-    os::unix::fs::PermissionsExt,
     time::{Duration, SystemTime},
 };
 
@@ -17,7 +16,7 @@ use rustix::{
     fs::{AtFlags, RenameFlags, renameat_with},
     io::Errno,
 };
-use truemark::{Kind, Version};
+use truemark::Version;
 
 use super::{
     ignores::{CONFLICT_SUFFIX, is_reserved},
@@ -131,15 +130,8 @@ impl<'a> Updater<'a> {
 
     fn stage_one(&self, write: &Replacement, version: Version, content: &mut dyn Read) -> io::Result<Option<Stamp>> {
         let (name, (prefix, old_name)) = (write.id.to_string(), split(&write.path));
-        let file = disk::create_node(&self.swap, &name, version.kind, 0o777, content)?;
-        // A file keeps its permissions, so that a private one stays private.
-        if let Some(file) = file.filter(|_| write.from.is_some_and(|from| from.kind != Kind::Symlink))
-            && let Some(old) = disk::stat(&disk::descend(self.root, prefix)?, old_name)?
-        {
-            let plain = old.st_mode & 0o666;
-            let mode = if version.kind == Kind::Executable { plain | (plain & 0o444) >> 2 | 0o100 } else { plain };
-            file.set_permissions(Permissions::from_mode(mode))?;
-        }
+        let old = write.from.map(|_| disk::stat(&disk::descend(self.root, prefix)?, old_name)).transpose()?.flatten();
+        disk::create_successor(&self.swap, &name, version.kind, old, content)?;
         Ok(disk::stat(&self.swap, &name)?.as_ref().map(Stamp::of))
     }
 
