@@ -270,6 +270,21 @@ async fn a_removed_partition_leaves_its_mirror_as_it_is() {
     assert_eq!(read_files(&link(&store)), files(&[("a", "1")]));
 }
 
+#[tokio::test]
+async fn a_redaction_or_a_purge_empties_the_mirror_of_a_removed_partition() {
+    for is_purge in [false, true] {
+        let store = Fixture::shipping(&[("a", "secret")]).await;
+        publish(&store);
+        store.remove("docs", false).await.unwrap();
+        match is_purge {
+            true => drop(store.purge("docs").await.unwrap()),
+            false => drop(store.redact("docs", "a", &[]).await.unwrap()),
+        }
+        assert!(publish(&store).behind.unwrap().contains("erased"));
+        assert!(!has_anywhere(&store, "secret"));
+    }
+}
+
 /// Watches until it is dropped.
 struct Watch(Stop, Option<std::thread::JoinHandle<()>>);
 

@@ -143,6 +143,24 @@ fn the_service_is_ready_once_each_partition_has_content_and_each_mirror_is_publi
 }
 
 #[test]
+fn what_is_erased_after_remove_leaves_the_mirror_while_the_service_runs_or_when_it_starts_without_its_source() {
+    for (erase, is_running) in [("redact docs s", true), ("redact docs s", false), ("purge docs", false)] {
+        let file = "[partitions.docs]\nsource = 'src'\nmirror = 'live'";
+        let shell = Shell::with(&[("src/s", "secret"), ("fleet.toml", file)]);
+        let served = serve(&shell);
+        until("it is ready", || is_ready(&served));
+        let running = if is_running { Some(served) } else { (served.stop(), None).1 };
+        shell.home.remove("src");
+        shell.ok("remove docs");
+        shell.ok(erase);
+        let served = running.unwrap_or_else(|| serve(&shell));
+        until(erase, || !shell.home.join("live/s").exists());
+        until("a partition without content is not ready", || !is_ready(&served));
+        served.stop();
+    }
+}
+
+#[test]
 fn sighup_applies_a_good_file_and_syncs_and_a_bad_one_changes_nothing() {
     let file = "[partitions.docs]\nsource = 'src'\nmirror = 'live'\n";
     let shell = Shell::with(&[("src/a", "1"), ("fleet.toml", file)]);

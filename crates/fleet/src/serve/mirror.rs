@@ -12,10 +12,10 @@ const LEASE: Duration = Duration::from_secs(1);
 /// How often an idle mirror is compared with its partition, to mend what a reader has damaged.
 const INSPECTION: Duration = Duration::from_secs(600);
 
-/// `on_live` is told after each try whether the link leads to a version.
+/// `on_live` is told after each try whether the partition has content and the link leads to a version.
 pub async fn keep(mut worker: Worker, mirror: Mirror, slots: Arc<Semaphore>, on_live: impl Fn(bool)) {
-    // A mirror that outlived its store keeps its last version until the new store has caught up.
-    if !worker.await_content().await {
+    // A mirror that exists cannot wait for content, since what it holds may have been erased.
+    if !mirror.exists() && !worker.await_content().await {
         return;
     }
     let (mirror, mut failures, mut last_problem) = (Arc::new(mirror), 0, None);
@@ -27,7 +27,7 @@ pub async fn keep(mut worker: Worker, mirror: Mirror, slots: Arc<Semaphore>, on_
         }
         last_problem = problem;
         if let Ok(report) = &published {
-            on_live(report.version.is_some());
+            on_live(report.version.is_some() && worker.has_content());
             if report.published {
                 tracing::info!(partition = %worker.name, seq = report.seq, "the mirror was published");
             }

@@ -32,9 +32,13 @@ impl Worker {
         }
     }
 
+    pub fn has_content(&self) -> bool {
+        self.supervisor.view(&self.name).is_ok_and(|view| view.has_content())
+    }
+
     /// Waits until the partition has something to serve. Returns false if the task must end first.
     pub async fn await_content(&mut self) -> bool {
-        while !self.supervisor.view(&self.name).is_ok_and(|view| view.has_content()) {
+        while !self.has_content() {
             if !self.next_commit(None).await {
                 return false;
             }

@@ -107,8 +107,13 @@ impl Mirror {
         Ok(Some(publisher.tidy(true)?.map_or(rest, |expiry| expiry.min(rest))))
     }
 
+    /// Whether anything is at the link's path yet.
+    pub fn exists(&self) -> bool {
+        self.link.symlink_metadata().is_ok()
+    }
+
     fn open(&self) -> Result<Publisher> {
-        if self.link.symlink_metadata().is_err() {
+        if !self.exists() {
             // So that a mistyped name leaves no folder behind.
             self.partition.check_exists()?;
         }

@@ -109,6 +109,9 @@ pub enum Error {
     /// No run has confirmed upstream's content for as long as it may be retained.
     #[error("no run has confirmed `{0}` for as long as it may be retained")]
     Expired(PartitionName),
+    /// A copy of a removed partition, such as a mirror, may hold content that has been purged or redacted since.
+    #[error("`{0}` was removed, and some of its content was erased after this copy was made")]
+    ErasedAfterCopy(PartitionName),
     /// The version's bytes were freed on purpose.
     #[error("this version of `{path}` was freed by `{by}`")]
     Freed {
@@ -232,6 +235,7 @@ impl Error {
             Self::UpstreamUnknown { .. } => (Code::UpstreamUnknown, Some(Sync)),
             Self::Withheld(_) => (Code::Withheld, Some(RenewToken)),
             Self::Expired(_) => (Code::Expired, Some(ConfirmOrPurge)),
+            Self::ErasedAfterCopy(_) => (Code::Expired, None),
             Self::InUse(_) => (Code::InUse, Some(ReplaceFirst)),
             Self::Freed { by: "redact", .. } => (Code::Freed, None),
             Self::Freed { .. } => (Code::Freed, Some(UseBackup)),

@@ -21,12 +21,12 @@ pub(crate) fn erasures(partition: &Partition, seq: Option<u64>) -> Result<Option
     // A copy of a removed partition is never brought up to date, so what counts is what it holds.
     let is_removed = state.settings.is_none();
     check_source(partition, &now, if is_removed { copied_at } else { now.head.seq })?;
-    if is_removed && copied_at < state.purged_at {
-        return Err(Error::Expired(partition.name.clone()));
+    let erased: Vec<_> = [state.purged_at].into_iter().chain(state.redacted.values().copied().max()).collect();
+    if is_removed && erased.iter().any(|erased_at| copied_at < *erased_at) {
+        return Err(Error::ErasedAfterCopy(partition.name.clone()));
     }
     let restricted = in_force(state, || partition.now()).map(|restriction| restriction.until);
-    let erased = [state.purged_at].into_iter().chain(state.redacted.values().copied().max());
-    let events: Vec<_> = erased.chain(restricted).filter(|seq| *seq > 0).collect();
+    let events: Vec<_> = erased.into_iter().chain(restricted).filter(|seq| *seq > 0).collect();
     Ok((!events.is_empty()).then(|| Hash::of(format!("{events:?}").as_bytes())))
 }
 
