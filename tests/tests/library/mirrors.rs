@@ -203,6 +203,63 @@ async fn exec_runs_once_for_a_version_and_again_until_it_succeeds_with_all_that_
 }
 
 #[tokio::test]
+async fn a_hook_runs_the_operators_programs_and_the_partitions_only_when_it_says_so() {
+    let (source, home) = (Folder::with(&[("conf/a", "data\n")]), Folder::with(&[("conf/a", "other data\n")]));
+    let plant = |folder: &Folder, path: &str, says: &str| {
+        folder.write(path, format!("#!/bin/sh\necho {says}\n"));
+        folder.chmod(path, 0o755);
+    };
+    for path in ["reload.sh", "bin/my check"] {
+        plant(&home, path, "operator");
+        plant(&source, path, "partition");
+    }
+    plant(&source, "bin/planted", "partition");
+    source.symlink("linked", "bin");
+    let store = Fixture::following(source.settings()).await;
+    let run = |number: usize, command: &str| {
+        let exec = Some(format!("exec > \"$TRUEMARK_HOOK_DIR\"/output; {command}"));
+        let options = MirrorOptions { exec, origin: home.root().into(), ..MirrorOptions::default() };
+        let mirror = Mirror::new(Partition::of(&store, "docs"), store.scratch(&number.to_string()), options).unwrap();
+        home.write("output", "");
+        (mirror.publish().unwrap().exec_failed, fs::read_to_string(home.join("output")).unwrap())
+    };
+
+    let valid = [
+        ("./reload.sh", "operator"),
+        ("NOW=$(date +%s) ./reload.sh", "operator"),
+        ("nice -n 5 ./reload.sh", "operator"),
+        ("timeout 5 ./reload.sh", "operator"),
+        ("A=b/c 'bin/my check' | cat", "operator"),
+        ("if ! false; then echo $(./reload.sh) 2>&1; fi", "operator"),
+        ("true\nsh ./reload.sh", "operator"),
+        ("echo $((4/2))", "2"),
+        ("cd /bin && ./echo done", "done"),
+        ("echo 'a; ./b' \"c | ./d\" \\; ./é", "a; ./b c | ./d ; ./é"),
+        ("cat ./conf/a", "data"),
+        ("cat conf/* | sed s/d/D/", "Data"),
+        ("\"$PWD\"/reload.sh", "partition"),
+    ];
+    for (number, (command, output)) in valid.into_iter().enumerate() {
+        assert_eq!(run(number, command), (None, format!("{output}\n")), "{command}");
+    }
+    let ambiguous = [
+        "nice bin/planted",
+        "linked/planted",
+        "'linked/my check'",
+        "sh -c './reload.sh now'",
+        "echo \"$(./reload.sh)\"",
+        "HOOK=./reload.sh; $HOOK",
+        "./re*.sh",
+        "NAME=load; ./re$NAME.sh",
+        "cd bin && ./planted",
+    ];
+    for (number, command) in (valid.len()..).zip(ambiguous) {
+        let (failure, output) = run(number, command);
+        assert!(failure.is_some_and(|failure| failure.contains("was not run")) && output.is_empty(), "{command}");
+    }
+}
+
+#[tokio::test]
 async fn withheld_content_leaves_every_folder_of_the_mirror_whatever_keep_and_check_say() {
     for is_removed in [false, true] {
         let store = Fixture::shipping(&[("a", "first secret")]).await;

@@ -5,6 +5,7 @@ mod follow;
 mod home;
 mod hook;
 mod options;
+mod programs;
 mod publish;
 
 pub use follow::Mirror;

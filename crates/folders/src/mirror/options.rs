@@ -16,7 +16,7 @@ pub struct MirrorOptions {
     pub keep: Duration,
     /// How long each command may take.
     pub timeout: Duration,
-    /// The folder from which a command's program is found if its path is relative.
+    /// A word in a command that is the relative path of an executable in this folder means that file.
     pub origin: PathBuf,
 }
 
