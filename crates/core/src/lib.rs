@@ -18,6 +18,7 @@ mod follow;
 mod hash;
 pub mod limits;
 mod marker;
+mod members;
 mod moves;
 mod node;
 mod path;
@@ -40,6 +41,7 @@ pub use event::{
 pub use follow::{follow_move, may_follow, unpaired_changes};
 pub use hash::{Hash, InvalidHash};
 pub use marker::{FailedNode, Marker, Measured, Outcome, PreserveReason, Preserved, Undone, Verdict};
+pub use members::Members;
 pub use moves::{Move, find_moves};
 pub use node::{Author, Content, Kind, Version};
 pub use path::{InvalidName, InvalidPath, NodePath, PartitionName};

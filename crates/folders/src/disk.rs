@@ -13,7 +13,10 @@ use rustix::{
     fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat},
     io::Errno,
 };
-use truemark::{Hash, Kind, Version};
+use truemark::{
+    Hash, Kind, Version,
+    disk::{kind_of, open_file},
+};
 
 use crate::by_folder::{ancestors, split};
 
@@ -21,13 +24,7 @@ use crate::by_folder::{ancestors, split};
 const SYNCED_SINGLY: usize = 32;
 
 pub(crate) fn open_folder(parent: &File, name: &str) -> io::Result<File> {
-    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat(parent, name, flags, Mode::empty())?.into())
-}
-
-/// Without blocking, in case a pipe has taken the file's place.
-pub(crate) fn open_file(parent: &File, name: &str) -> io::Result<File> {
-    Ok(rustix::fs::openat(parent, name, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into())
+    Ok(truemark::disk::open_folder(parent, name)?.into())
 }
 
 /// Opens the folder at `path`, which may be empty or end in a slash.
@@ -59,21 +56,6 @@ pub(crate) fn stat(folder: &File, name: &str) -> io::Result<Option<Stat>> {
 
 pub(crate) fn is_folder(stat: &Stat) -> bool {
     FileType::from_raw_mode(stat.st_mode) == FileType::Directory
-}
-
-/// The kind of node that `stat` describes, if it is one.
-pub(crate) fn kind_of(stat: &Stat) -> Option<Kind> {
-    match FileType::from_raw_mode(stat.st_mode) {
-        FileType::RegularFile if stat.st_mode & 0o100 != 0 => Some(Kind::Executable),
-        FileType::RegularFile => Some(Kind::File),
-        FileType::Symlink => Some(Kind::Symlink),
-        _ => None,
-    }
-}
-
-/// A file's ctime, in nanoseconds.
-pub(crate) fn changed_at(stat: &Stat) -> i64 {
-    stat.st_ctime.saturating_mul(1_000_000_000).saturating_add(stat.st_ctime_nsec as i64)
 }
 
 /// A file's bytes, or a symlink's target.
@@ -172,7 +154,7 @@ pub(crate) fn sync_paths<'a>(root: &File, paths: impl Iterator<Item = &'a str>) 
     }
     // In parallel, since syncs that wait together share one write of the file system's journal.
     all.into_par_iter().map(split).try_for_each(|(prefix, name)| {
-        if_present(descend(root, prefix).and_then(|folder| open_file(&folder, name)))?
+        if_present(descend(root, prefix).and_then(|folder| Ok(open_file(&folder, name)?)))?
             .map_or(Ok(()), |it| it.sync_all())
     })
 }

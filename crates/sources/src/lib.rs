@@ -27,6 +27,7 @@ pub use error::SourceError;
 #[cfg(feature = "feed")]
 pub use feed::{Finding, Probe, probe};
 pub use filter::Filter;
+pub use folder::disk;
 pub use listing::{Entry, Listing};
 pub use location::{built_in, check_reference, collect_caches, locate, names_a_credential, same_origin};
 pub use push::{Bodies, Outgoing, Push, Pushed};

@@ -84,9 +84,9 @@ pub use truemark_core::{
     decide::{Expect, Refusal},
     text,
 };
-pub use truemark_sources::SourceError;
 #[cfg(feature = "feed")]
 pub use truemark_sources::{Finding, Probe};
+pub use truemark_sources::{SourceError, disk};
 pub use truemark_store::{BodyReader, Counters, Repair, StoreError};
 pub use write::{
     Applied, ApplyAction, ApplyOptions, Body, ChangedSetting, Changeset, Committed, Edit, PutOptions, Settlement,

@@ -1,14 +1,10 @@
 //! A JSON document as a tree whose parts keep their exact text.
 
-use std::{borrow::Cow, collections::HashMap, fmt};
+use std::{borrow::Cow, collections::HashMap};
 
-use serde::{
-    Deserializer,
-    de::{MapAccess, Visitor},
-};
 use serde_json::value::RawValue;
 
-use crate::Hash;
+use crate::{Hash, Members};
 
 /// Each level parses its text once more, so values nested deeper than this are kept as opaque text.
 const DEPTH: usize = 64;
@@ -48,8 +44,7 @@ impl<'a> Json<'a> {
             let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
             Shape::Array(items.into_iter().map(child).collect::<Option<_>>()?)
         } else if depth < DEPTH && text.starts_with('{') {
-            let mut parser = serde_json::Deserializer::from_str(text);
-            let pairs = parser.deserialize_map(RawPairs).ok().filter(|_| parser.end().is_ok())?;
+            let Members::<&RawValue, &RawValue>(pairs) = serde_json::from_str(text).ok()?;
             let start_of = |raw: &RawValue| raw.get().as_ptr().addr() - text.as_ptr().addr();
             let mut previous_end = 1;
             let members = pairs.into_iter().map(|(key, value)| {
@@ -89,19 +84,4 @@ impl<'a> Json<'a> {
 fn unquote(key: &str) -> Cow<'_, str> {
     let decoded = key.contains('\\').then(|| serde_json::from_str::<String>(key).ok()).flatten();
     decoded.map_or(key[1..key.len() - 1].into(), Cow::Owned)
-}
-
-/// Reads an object as slices of the input, in order and with any repeated keys.
-struct RawPairs;
-
-impl<'de> Visitor<'de> for RawPairs {
-    type Value = Vec<(&'de RawValue, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
 }

@@ -4,6 +4,7 @@ use std::{collections::HashSet, fs::File, io::Read, path::Path};
 
 use gix_ignore::{Search, glob::pattern::Case};
 use parking_lot::Mutex;
+use truemark::disk::open_file;
 
 use super::state::STATE_DIR;
 use crate::{by_folder::ancestors, disk};
@@ -42,7 +43,7 @@ impl<'a> Ignores<'a> {
         let (search, folders) = &mut *self.loaded.lock();
         for folder in [""].into_iter().chain(ancestors(path)) {
             if !folders.contains(folder) {
-                let file = disk::descend(self.root, folder).and_then(|folder| disk::open_file(&folder, ".gitignore"));
+                let file = disk::descend(self.root, folder).and_then(|folder| Ok(open_file(&folder, ".gitignore")?));
                 if let Some(file) = disk::if_present(file)?.filter(|file| file.metadata().is_ok_and(|it| it.is_file()))
                 {
                     let (mut rules, source) = (Vec::new(), Path::new(folder).join(".gitignore"));

@@ -10,7 +10,6 @@ mod ignores;
 mod options;
 mod round;
 mod scan;
-mod stamp;
 mod state;
 mod update;
 

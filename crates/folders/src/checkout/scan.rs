@@ -8,11 +8,13 @@ use std::{
 };
 
 use rayon::prelude::*;
-use truemark::{NodePath, Version};
+use truemark::{
+    NodePath, Version,
+    disk::{Stamp, kind_of},
+};
 
 use super::{
     ignores::{CONFLICT_SUFFIX, Ignores, is_reserved},
-    stamp::Stamp,
     state::Entry,
 };
 use crate::{
@@ -148,7 +150,7 @@ impl Scan<'_> {
                 _ => {}
             }
             let (size, base) = (stat.st_size as u64, entry.map(|entry| entry.base));
-            let Some(kind) = disk::kind_of(&stat) else {
+            let Some(kind) = kind_of(&stat) else {
                 return Ok(Some(if entry.is_some() { unusable("it is a special file") } else { Finding::Ignored }));
             };
             if size > self.limit && base.is_none_or(|base| base.size != size) {

@@ -16,9 +16,9 @@ use std::{
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use truemark::{Cursor, Hash, Version};
+use truemark::{Cursor, Hash, Version, disk::Stamp};
 
-use super::{guard::Shrinkage, stamp::Stamp};
+use super::guard::Shrinkage;
 use crate::{
     by_folder::{ByFolder, Files},
     disk,

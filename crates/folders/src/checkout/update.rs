@@ -16,11 +16,10 @@ use rustix::{
     fs::{AtFlags, RenameFlags, renameat_with},
     io::Errno,
 };
-use truemark::Version;
+use truemark::{Version, disk::Stamp};
 
 use super::{
     ignores::{CONFLICT_SUFFIX, is_reserved},
-    stamp::Stamp,
     state::{Entry, Replacement, STATE_DIR, State},
 };
 use crate::{

@@ -17,7 +17,10 @@ use rustix::{
     fs::{AtFlags, Stat},
     io::Errno,
 };
-use truemark::{Kind, Version};
+use truemark::{
+    Kind, Version,
+    disk::{Stamp, kind_of},
+};
 
 use crate::{
     by_folder::{ByFolder, split},
@@ -58,7 +61,7 @@ pub(super) fn inspect(root: io::Result<File>, tree: &Tree, sealed_at: i64) -> Da
         damage.paths.extend(tree.paths_outside(prefix, &listing.folders));
         for (name, version) in files.into_iter().flatten() {
             let stat = disk::stat(folder, name).ok().flatten().filter(|stat| looks_like(stat, version));
-            let is_suspect = stat.is_some_and(|stat| disk::changed_at(&stat) > sealed_at);
+            let is_suspect = stat.is_some_and(|stat| Stamp::of(&stat).changed_at() > sealed_at);
             damage.was_read |= is_suspect;
             if stat.is_none() || is_suspect && disk::hash_node(folder, name, version.kind).ok() != Some(*version) {
                 damage.paths.insert([prefix, name].concat());
@@ -84,7 +87,7 @@ pub(super) fn inspect(root: io::Result<File>, tree: &Tree, sealed_at: i64) -> Da
 fn looks_like(stat: &Stat, version: &Version) -> bool {
     // Some file systems keep only whole seconds.
     let has_mark = [0, u64::from(mark(version, stat))].contains(&stat.st_mtime_nsec);
-    disk::kind_of(stat) == Some(version.kind)
+    kind_of(stat) == Some(version.kind)
         && stat.st_size as u64 == version.size
         && (version.kind == Kind::Symlink || has_mark && stat.st_mode & 0o222 == 0)
 }

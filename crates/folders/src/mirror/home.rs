@@ -20,7 +20,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use truemark::{Cursor, Hash};
+use truemark::{Cursor, Hash, disk::Stamp};
 
 use crate::{
     disk,
@@ -176,7 +176,7 @@ impl Home {
         let with_time_left = |name: String| {
             // If the state does not say when a folder was retired, its ctime is the best guess.
             let by_ctime = || {
-                let nanos = disk::changed_at(&disk::stat(&self.handle, &name).ok()??);
+                let nanos = Stamp::of(&disk::stat(&self.handle, &name).ok()??).changed_at();
                 Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos.max(0) as u64))
             };
             let retired_at = self.state.versions.get(&name).and_then(|version| version.retired_at).or_else(by_ctime);
@@ -188,7 +188,7 @@ impl Home {
 
     /// The time of the seal called `name`. Where there is none, every file is suspect.
     pub fn sealed_at(&self, name: &str) -> i64 {
-        disk::stat(&self.handle, name).ok().flatten().map_or(0, |stat| disk::changed_at(&stat))
+        disk::stat(&self.handle, name).ok().flatten().map_or(0, |stat| Stamp::of(&stat).changed_at())
     }
 
     /// Records the file system's own time, by which the files' ctimes are judged from now on.

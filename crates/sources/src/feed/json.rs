@@ -7,6 +7,7 @@ use serde::{
     de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
+use truemark_core::Members;
 
 /// A JSON pointer (RFC 6901). The empty one is the value itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -105,7 +106,8 @@ impl<'a> Json<'a> {
 
     /// An object's keys and values, in their order.
     pub(super) fn members(self) -> Option<Vec<(String, Self)>> {
-        serde_json::Deserializer::from_str(self.0).deserialize_map(Members).ok()
+        let Members::<String, &RawValue>(members) = serde_json::from_str(self.0).ok()?;
+        Some(members.into_iter().map(|(key, value)| (key, Self(value.get()))).collect())
     }
 
     /// A string's characters or an integer's digits, however many.
@@ -129,25 +131,6 @@ impl<'a> Json<'a> {
         // The text is valid, so the only error is that the search stopped before the object's end.
         let _ = serde_json::Deserializer::from_str(self.0).deserialize_map(Search { key: step, found: &mut found });
         found.map(|value| Self(value.get()))
-    }
-}
-
-/// Reads all of an object.
-struct Members;
-
-impl<'a> Visitor<'a> for Members {
-    type Value = Vec<(String, Json<'a>)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut members: M) -> Result<Self::Value, M::Error> {
-        let mut found = Vec::new();
-        while let Some((key, value)) = members.next_entry::<String, &RawValue>()? {
-            found.push((key, Json(value.get())));
-        }
-        Ok(found)
     }
 }
 

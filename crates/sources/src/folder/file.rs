@@ -13,24 +13,25 @@ use rustix::{
 };
 use truemark_core::{Kind, Version};
 
-use super::stat_cache::{Known, Stamp};
+use super::{stamp::Stamp, stat_cache::Known};
 use crate::{Entry, Fetch, SourceError};
 
 /// A file that changes under three reads in a row is left for the next run.
 const READS_PER_FILE: usize = 3;
 
-pub(super) fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> Result<OwnedFd, Errno> {
+/// Opens a folder, and never a symlink to one.
+pub fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> Result<OwnedFd, Errno> {
     rustix::fs::openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
 
-/// Without blocking, in case a pipe has taken the file's place.
-pub(super) fn open_file(parent: impl AsFd, name: &str) -> Result<File, Errno> {
+/// Opens a file, and never a symlink. It does not block, in case a pipe has taken the file's place.
+pub fn open_file(parent: impl AsFd, name: &str) -> Result<File, Errno> {
     rustix::fs::openat(parent, name, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
         .map(File::from)
 }
 
 /// The kind of node that `stat` describes, if it is one.
-pub(super) fn kind_of(stat: &Stat) -> Option<Kind> {
+pub fn kind_of(stat: &Stat) -> Option<Kind> {
     match FileType::from_raw_mode(stat.st_mode) {
         FileType::RegularFile if Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR) => Some(Kind::Executable),
         FileType::RegularFile => Some(Kind::File),
@@ -63,7 +64,7 @@ pub(super) fn look_at(
         }
         match read((folder, name), kind, &before, fetch)? {
             Ok((entry, after)) if Stamp::of(&after) == stamp => {
-                return Ok((entry, Stamp::if_settled(&before, walk_began)));
+                return Ok((entry, stamp.if_settled(walk_began).unwrap_or(Stamp::UNSETTLED)));
             }
             // What was read may be half of one version and half of the next.
             Ok((_, after)) => stat = Ok(after),

@@ -20,7 +20,7 @@ use truemark_core::{Hash, Settings};
 
 use super::{
     children::{Children, GitFiles},
-    stat_cache::Stamp,
+    stamp::Stamp,
 };
 
 pub(super) const REASON: &str = "git ignores it; `--no-ignore` takes it";
@@ -138,9 +138,9 @@ impl Index {
     /// Differs between any two states of the file.
     fn version(&self) -> [u8; 32] {
         let now = SystemTime::now();
-        match rustix::fs::stat(&self.file).map(|stat| Stamp::if_settled(&stat, now)) {
-            Ok(Stamp::UNSETTLED) => Hash::of(format!("{now:?}").as_bytes()).0,
-            Ok(stamp) => stamp.0,
+        match rustix::fs::stat(&self.file).map(|stat| Stamp::of(&stat).if_settled(now)) {
+            Ok(None) => Hash::of(format!("{now:?}").as_bytes()).0,
+            Ok(Some(stamp)) => stamp.to_bytes(),
             Err(_) => [0; 32],
         }
     }

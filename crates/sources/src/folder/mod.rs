@@ -8,6 +8,7 @@ mod gitignore;
 mod ignore_cache;
 mod push;
 mod root;
+mod stamp;
 mod stat_cache;
 mod threads;
 mod walk;
@@ -15,6 +16,14 @@ mod watch;
 
 use self::root::root;
 use crate::{Changed, Context, Fetch, Listing, Push, Pushed, Source, SourceError, Traits, Watcher};
+
+/// How the folder source looks at files, for code that must see them the same way. The system's types are `rustix`'s.
+pub mod disk {
+    pub use super::{
+        file::{kind_of, open_file, open_folder},
+        stamp::Stamp,
+    };
+}
 
 pub(crate) struct Folder;
 

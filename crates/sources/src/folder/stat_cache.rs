@@ -1,52 +1,13 @@
 //! The last walk's nodes with their `stat`s, so that a file which has not changed is neither read nor listed.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    path::Path,
-    time::{Duration, SystemTime},
-};
+use std::{borrow::Cow, collections::BTreeMap, path::Path};
 
-use rustix::fs::Stat;
 use truemark_core::{Hash, Kind, Version};
 
 use super::cache_file::{CacheFile, read_field, write_field};
+pub(super) use super::stamp::Stamp;
 
 pub(super) const FILE: CacheFile = CacheFile { name: "stat", format: b"truemark stat cache 1\n" };
-/// File times come from a clock that lags by up to one kernel tick.
-const FINE_TICK: Duration = Duration::from_millis(20);
-/// The coarsest file times in use, for file systems that keep no fraction of a second.
-const COARSE_TICK: Duration = Duration::from_secs(2);
-
-/// What tells one state of a file from another: inode, size, mtime and ctime.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp(pub [u8; 32]);
-
-// The fields' types differ between platforms.
-#[allow(clippy::unnecessary_cast)]
-impl Stamp {
-    /// Matches no file, so the next walk reads it.
-    pub const UNSETTLED: Self = Self([0xff; 32]);
-
-    pub fn of(stat: &Stat) -> Self {
-        let nanos = |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64;
-        let fields = [
-            stat.st_ino as u64,
-            stat.st_size as u64,
-            nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
-            nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
-        ];
-        Self(fields.map(u64::to_le_bytes).as_flattened().try_into().expect("four fields of eight bytes"))
-    }
-
-    /// The stamp, if any write after `walk_began` is sure to change it. As in git, a file that is as new as the
-    /// cache is not trusted, since a second write in the same tick would leave its times as they are.
-    pub fn if_settled(stat: &Stat, walk_began: SystemTime) -> Self {
-        let tick = if stat.st_ctime_nsec == 0 { COARSE_TICK } else { FINE_TICK };
-        let changed = Duration::new((stat.st_ctime as i64).max(0) as u64, stat.st_ctime_nsec as u32);
-        if SystemTime::UNIX_EPOCH + changed + tick < walk_began { Self::of(stat) } else { Self::UNSETTLED }
-    }
-}
 
 /// What the cache has on one file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +36,7 @@ impl<'a> Block<'a> {
             bytes.push(known.kind.code());
             bytes.extend(known.hash.0);
             content.extend_from_slice(&bytes[start..]);
-            bytes.extend(known.stamp.0);
+            bytes.extend(known.stamp.to_bytes());
         }
         bytes[..32].copy_from_slice(&Hash::of(&content).0);
         bytes.shrink_to_fit();
@@ -92,7 +53,7 @@ impl<'a> Block<'a> {
             rest = after;
             Some((
                 str::from_utf8(name).ok()?,
-                Known { stamp: Stamp(*stamp), kind: Kind::from_code(kind)?, hash: Hash(*hash) },
+                Known { stamp: Stamp::from_bytes(stamp), kind: Kind::from_code(kind)?, hash: Hash(*hash) },
             ))
         })
     }

@@ -1,11 +1,10 @@
 //! One line of a file to adopt, however the other importer spelled it.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use base64::Engine as _;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
-use truemark_core::{Kind, Marker, NodePath, Outcome, Verdict};
+use truemark_core::{Kind, Marker, Members, NodePath, Outcome, Verdict};
 
 use crate::model::limits;
 
@@ -30,6 +29,7 @@ pub(super) fn parse_line(line: &[u8]) -> Result<Option<Line>, String> {
     if text.is_empty() {
         return Ok(None);
     }
+    // A map would drop one of two members with the same name, and that could be the author.
     let Members(object) = serde_json::from_str(text).map_err(|error| {
         let place = if error.is_data() { String::new() } else { format!(" (at column {})", error.column()) };
         format!("it is not one JSON object{place}; put one object on each line")
@@ -88,27 +88,6 @@ fn marker(mut fields: Fields) -> Result<Line, String> {
         prune_refused: fields.take("prune_refused", "true or false")?,
     };
     Ok(Line::Marker(Marker { fingerprint, verdict, measured: None }))
-}
-
-/// An object's members. A map would keep only the last of two with one name, and so could drop an author.
-struct Members(Vec<(String, Value)>);
-
-impl<'de> Deserialize<'de> for Members {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Self)
-    }
 }
 
 /// A line's fields, each with its name as it was spelled. Letter case and underscores in names do not matter.

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use truemark_core::{Cause, Event, NodePath, Record, ReimportCause, Resolution, Salvage, Transition, Verdict};
 use truemark_store::Store;
 
-use super::{history::commit_end, view::seq_of};
+use super::{
+    history::{commit_end, kind_of},
+    view::seq_of,
+};
 use crate::{
     model::{Error, Point, Result},
     partition::Partition,
@@ -266,8 +269,4 @@ fn of_partition(event: &Event) -> CommitStep {
         }
         _ => step,
     }
-}
-
-fn kind_of(event: &Event) -> String {
-    serde_json::json!(event).as_object().and_then(|tagged| tagged.keys().next().cloned()).unwrap_or_default()
 }

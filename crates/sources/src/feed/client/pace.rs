@@ -17,14 +17,14 @@ const EPOCH_MILLIS: f64 = 1e12;
 const RATE_LIMIT_PREFIXES: [&str; 3] = ["x-ratelimit", "ratelimit", "x-rate-limit"];
 
 /// The pause after `streak` earlier failures in a row. It has no jitter, which the scheduler adds between runs.
-pub fn backoff(streak: u32) -> Duration {
+pub fn pause_after(streak: u32) -> Duration {
     truemark_core::backoff(FIRST_BACKOFF, LONGEST_BACKOFF, streak, 0.5)
 }
 
 /// The wait that follows `last` when the server asks for another.
 pub fn next_wait(last: Option<Wait>, asked: Option<Duration>, now: Timestamp) -> Wait {
     let streak = last.map_or(0, |wait| wait.streak);
-    let pause = asked.map_or(backoff(streak), |asked| asked.max(FIRST_BACKOFF));
+    let pause = asked.map_or(pause_after(streak), |asked| asked.max(FIRST_BACKOFF));
     let until = now.checked_add(pause).unwrap_or(Timestamp::MAX);
     match last {
         // Requests that were under way together are refused together, which is one refusal and not a streak.
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn backoff_doubles_up_to_its_cap() {
-        let pauses = [0, 1, 5, 12, u32::MAX].map(|streak| backoff(streak).as_millis());
+        let pauses = [0, 1, 5, 12, u32::MAX].map(|streak| pause_after(streak).as_millis());
         assert_eq!(pauses, [125, 250, 4000, 300_000, 300_000]);
     }
 

@@ -125,7 +125,7 @@ impl<'a> Client<'a> {
                     asked.map(|asked| self.note_wait(Some(asked))).transpose()?;
                     return Err(Halt::Moved(what));
                 }
-                Err(Setback::Passing(what)) => (Some(what), pace::backoff(attempt)),
+                Err(Setback::Passing(what)) => (Some(what), pace::pause_after(attempt)),
                 Err(Setback::Busy(what, asked, then)) => {
                     self.note_wait(asked)?;
                     redirected = then.or(redirected);
