@@ -3,7 +3,7 @@
 use std::{fs, io::Write, ops::Deref, os::unix::fs::MetadataExt};
 
 use truemark::{Changeset, Kind, PutOptions};
-use truemark_folders::{Checkout, CheckoutReport, CommitOptions, EditKind, Error, Partition};
+use truemark_folders::{Checkout, CheckoutReport, CommitOptions, EditKind, Error, Mirror, MirrorOptions, Partition};
 use truemark_tests::{Files, Fixture, Folder, ada, files};
 
 const FIVE: &str = "one\ntwo\nthree\nfour\nfive\n";
@@ -327,6 +327,17 @@ async fn editors_files_and_new_files_that_gitignore_names_are_not_committed() {
         ["d/keep.log", "local", "tracked.log"]
     );
     assert_eq!(report.ignored, ignored.map(|path| path.trim_end_matches("/a")));
+}
+
+#[tokio::test]
+async fn a_mirror_and_a_checkout_inside_a_checkout_are_not_committed() {
+    let store = Fixture::shipping(&[("a", "1")]).await;
+    let work = Work::of(&store);
+    Mirror::new(work.1.clone(), work.join("current"), MirrorOptions::default()).unwrap().publish().unwrap();
+    Checkout::create(work.1.clone(), work.join("inner")).unwrap().update().unwrap();
+    let report = work.commit();
+    assert_eq!(committed(&report), []);
+    assert_eq!(report.ignored, ["current", "inner"]);
 }
 
 #[tokio::test]

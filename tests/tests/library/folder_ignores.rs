@@ -1,8 +1,9 @@
-//! What a folder source leaves out: what git ignores, and stores.
+//! What a folder source leaves out: what git ignores, stores, mirrors and checkouts.
 
 use std::time::Duration;
 
 use truemark::{Outcome, Report, Settings, SettingsChange, Supervisor};
+use truemark_folders::{Checkout, Mirror, MirrorOptions, Partition};
 use truemark_tests::{Fixture, Folder, Repo};
 
 use crate::support::failed;
@@ -142,4 +143,22 @@ async fn another_store_is_never_imported_or_pushed_into() {
     store.edit("other/packs/new", "1").await;
     assert!(store.push("docs", Default::default()).await.unwrap().held_back[0].reason.contains("store"));
     assert!(!folder.join("other/packs/new").exists());
+}
+
+#[tokio::test]
+async fn a_mirror_and_a_checkout_inside_their_own_source_are_left_out_and_named() {
+    let folder = Folder::with(&[("a", "1")]);
+    folder.symlink("link", "a");
+    let store = Fixture::following(folder.settings()).await;
+    let docs = Partition::of(&store, "docs");
+    let mirror = Mirror::new(docs.clone(), folder.join("current"), MirrorOptions::default()).unwrap();
+    let mut checkout = Checkout::create(docs, folder.join("work")).unwrap();
+    for text in ["2", "3"] {
+        assert!(mirror.publish().unwrap().published);
+        checkout.update().unwrap();
+        assert!(store.run().await.converged && !mirror.publish().unwrap().published);
+        folder.write("a", text);
+        assert_eq!(ignored(&store.run().await), ["current", "work"]);
+        assert_eq!(paths(&store), ["a", "link"]);
+    }
 }

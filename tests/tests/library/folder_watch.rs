@@ -4,6 +4,7 @@ use std::{fs, time::Duration};
 
 use futures::TryStreamExt;
 use truemark::Settings;
+use truemark_folders::{Checkout, Partition};
 use truemark_tests::{Fixture, Folder, Repo, eventually};
 
 /// Returns once a save has been imported, and so the watcher is running.
@@ -47,6 +48,19 @@ async fn seeded_saves_deletes_and_moves_of_files_and_folders_are_imported_withou
         }
     }
     store.assert_verified().await;
+}
+
+#[tokio::test]
+async fn a_save_in_a_checkout_inside_the_folder_is_not_imported() {
+    let folder = Folder::with(&[("a", "1")]);
+    fs::create_dir(folder.join("work")).unwrap();
+    let store = watching(&folder, folder.settings()).await;
+    Checkout::create(Partition::of(&store, "docs"), folder.join("work")).unwrap().update().unwrap();
+    for text in ["2", "3"] {
+        ["work/a", "a"].into_iter().for_each(|path| folder.write(path, text));
+        eventually("the save is imported", async || store.text("a") == text).await;
+        assert_eq!(store.files().into_keys().collect::<Vec<_>>(), ["a", "probe"]);
+    }
 }
 
 #[tokio::test]

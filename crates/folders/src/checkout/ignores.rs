@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs::File, io::Read, path::Path};
 
 use gix_ignore::{Search, glob::pattern::Case};
 use parking_lot::Mutex;
-use truemark::disk::open_file;
+use truemark::disk::{MIRROR_SUFFIX, open_file};
 
 use super::state::STATE_DIR;
 use crate::{by_folder::ancestors, disk};
@@ -22,7 +22,7 @@ pub(super) fn is_reserved(path: &str) -> bool {
     // In any letter case, since the file system may ignore it.
     path.split('/').any(|name| {
         [STATE_DIR, ".truemark", ".git"].iter().any(|reserved| name.eq_ignore_ascii_case(reserved))
-            || name.ends_with(".truemark-mirror")
+            || name.ends_with(MIRROR_SUFFIX)
     })
 }
 

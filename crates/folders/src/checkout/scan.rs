@@ -9,8 +9,8 @@ use std::{
 
 use rayon::prelude::*;
 use truemark::{
-    NodePath, Version,
-    disk::{Stamp, kind_of},
+    Kind, NodePath, Version,
+    disk::{Stamp, is_checkout, kind_of, leads_into_mirror},
 };
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
     state::Entry,
 };
 use crate::{
-    by_folder::{ByFolder, split},
+    by_folder::{ByFolder, ancestors, split},
     disk,
 };
 
@@ -69,6 +69,9 @@ fn unusable(error: impl ToString) -> Finding {
 
 impl Scan<'_> {
     fn path(&self, path: &str) -> Found {
+        if ancestors(path).any(|folder| self.is_other_checkout(folder)) {
+            return Found::new();
+        }
         let ((prefix, name), below) = (split(path), format!("{path}/"));
         let look = || -> io::Result<Found> {
             let folder = disk::if_present(disk::descend(self.root, prefix))?;
@@ -123,7 +126,12 @@ impl Scan<'_> {
         if self.entries.has_within(&format!("{path}/")) {
             return None;
         }
-        Some((path.to_owned(), self.unless_new(path, true)?))
+        let finding = self.unless_new(path, true).or_else(|| self.is_other_checkout(path).then_some(Finding::Ignored));
+        Some((path.to_owned(), finding?))
+    }
+
+    fn is_other_checkout(&self, path: &str) -> bool {
+        !self.entries.has_within(&format!("{path}/")) && disk::descend(self.root, path).is_ok_and(is_checkout)
     }
 
     /// Why something that is not tracked cannot be added, if it cannot.
@@ -153,6 +161,12 @@ impl Scan<'_> {
             let Some(kind) = kind_of(&stat) else {
                 return Ok(Some(if entry.is_some() { unusable("it is a special file") } else { Finding::Ignored }));
             };
+            if entry.is_none()
+                && kind == Kind::Symlink
+                && leads_into_mirror(rustix::fs::readlinkat(folder, name, Vec::new())?.as_bytes())
+            {
+                return Ok(Some(Finding::Ignored));
+            }
             if size > self.limit && base.is_none_or(|base| base.size != size) {
                 let reason = format!("its {size} bytes are past the limit of {}; raise `--max-node-size`", self.limit);
                 return Ok(Some(unusable(reason)));

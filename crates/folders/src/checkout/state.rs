@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The folder in a checkout that holds its state.
-pub(super) const STATE_DIR: &str = ".truemark-checkout";
+pub(super) const STATE_DIR: &str = truemark::disk::CHECKOUT_STATE;
 pub(super) const STATE_FILE: &str = "state";
 const FORMAT: &[u8] = b"truemark checkout 1\n";
 /// The file is written anew once the saves come to a quarter of its first part, plus this many bytes.

@@ -20,7 +20,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use truemark::{Cursor, Hash, disk::Stamp};
+use truemark::{
+    Cursor, Hash,
+    disk::{MIRROR_SUFFIX, Stamp},
+};
 
 use crate::{
     disk,
@@ -31,7 +34,6 @@ use crate::{
 pub(super) const NEXT: &str = ".next";
 pub(super) const CHECK: &str = ".check";
 const STATE: &str = ".state";
-const SUFFIX: &str = ".truemark-mirror";
 /// A SHA-256 commit just fits.
 const REVISION_CHARACTERS: usize = 64;
 
@@ -74,7 +76,7 @@ pub(super) struct Home {
 impl Home {
     /// `link` is absolute and has a file name.
     pub fn open(link: &Path, partition: &str) -> Result<Self> {
-        let name = [".".as_ref(), link.file_name().unwrap_or_default(), SUFFIX.as_ref()];
+        let name = [".".as_ref(), link.file_name().unwrap_or_default(), MIRROR_SUFFIX.as_ref()];
         let dir = link.with_file_name(name.into_iter().collect::<OsString>());
         let cannot_open = || format!("open `{}`", dir.display());
         // Before anything is made, so that a refusal leaves no trace.

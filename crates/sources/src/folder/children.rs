@@ -12,7 +12,10 @@ use rustix::{
     io::Errno,
 };
 
-use super::file::open_file;
+use super::{
+    copies::{CHECKOUT_STATE, MIRROR_SUFFIX},
+    file::open_file,
+};
 
 /// A push writes a file under this name and then renames it. A killed push may leave one behind.
 pub(super) const STAGING_NAME: &str = ".truemark-push";
@@ -22,7 +25,7 @@ const STORE_MARKER_START: [u8; 15] = *b"truemark store ";
 
 /// Whether `name` is that of git's folder, of a half-finished push, or of a checkout's or mirror's own state.
 pub(super) fn is_reserved(name: &str) -> bool {
-    matches!(name, ".git" | STAGING_NAME | ".truemark-checkout") || name.ends_with(".truemark-mirror")
+    matches!(name, ".git" | STAGING_NAME | CHECKOUT_STATE) || name.ends_with(MIRROR_SUFFIX)
 }
 
 pub(super) fn is_store(folder: impl AsFd) -> bool {
@@ -52,6 +55,7 @@ pub(super) struct Children {
     pub files: Vec<String>,
     pub folders: Vec<String>,
     pub not_utf8: Vec<CString>,
+    pub is_checkout: bool,
     has_dot_git: bool,
 }
 
@@ -67,6 +71,7 @@ impl Children {
             };
             match child.file_name().to_str() {
                 Ok("." | "..") => {}
+                Ok(CHECKOUT_STATE) => children.is_checkout = true,
                 Ok(name) if is_reserved(name) => children.has_dot_git |= name == ".git",
                 Ok(name) if kind == FileType::Directory => children.folders.push(name.to_owned()),
                 Ok(name) => children.files.push(name.to_owned()),

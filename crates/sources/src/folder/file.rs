@@ -13,7 +13,7 @@ use rustix::{
 };
 use truemark_core::{Kind, Version};
 
-use super::{stamp::Stamp, stat_cache::Known};
+use super::{copies::leads_into_mirror, stamp::Stamp, stat_cache::Known};
 use crate::{Entry, Fetch, SourceError};
 
 /// A file that changes under three reads in a row is left for the next run.
@@ -83,6 +83,7 @@ fn read(
 ) -> Result<Result<(Entry, Stat), Errno>, SourceError> {
     let (entry, after) = if kind == Kind::Symlink {
         match rustix::fs::readlinkat(folder, name, Vec::new()) {
+            Ok(target) if leads_into_mirror(target.as_bytes()) => (Entry::Ignored("a mirror's link".into()), Ok(*stat)),
             Ok(target) => (fetch.take(kind, target.as_bytes())?, Ok(*stat)),
             Err(error) => return Ok(Err(error)),
         }

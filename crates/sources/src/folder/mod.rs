@@ -3,6 +3,7 @@
 mod access;
 mod cache_file;
 mod children;
+mod copies;
 mod file;
 mod gitignore;
 mod ignore_cache;
@@ -20,6 +21,7 @@ use crate::{Changed, Context, Fetch, Listing, Push, Pushed, Source, SourceError,
 /// How the folder source looks at files, for code that must see them the same way. The system's types are `rustix`'s.
 pub mod disk {
     pub use super::{
+        copies::{CHECKOUT_STATE, MIRROR_SUFFIX, is_checkout, leads_into_mirror},
         file::{kind_of, open_file, open_folder},
         stamp::Stamp,
     };

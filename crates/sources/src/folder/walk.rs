@@ -139,6 +139,7 @@ impl<'a> Walk<'a> {
             Ok((handle, children, rules))
         };
         match open() {
+            Ok((_, children, _)) if children.is_checkout => Ok(vec![vec![(path, Entry::Ignored("a checkout".into()))]]),
             Ok((handle, children, rules)) if !children.has_file(STORE_MARKER) || !is_store(&handle) => {
                 self.folder(handle.as_fd(), &format!("{path}/"), children, rules)
             }

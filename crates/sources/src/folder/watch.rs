@@ -16,6 +16,7 @@ use truemark_core::NodePath;
 
 use super::{
     children::{Children, is_reserved, is_store},
+    copies::is_checkout,
     file::{kind_of, look_at, open_folder},
     gitignore::{Rules, ignores_path},
     root::root,
@@ -79,7 +80,7 @@ pub(super) fn list(root: &Path, paths: &BTreeSet<String>, fetch: &Fetch<'_>) -> 
 fn entry_at(root: &Path, path: &str, fetch: &Fetch<'_>) -> Result<Option<Entry>, SourceError> {
     let mut names = path.split('/');
     let name = names.next_back().unwrap_or_default();
-    let enter = |folder, name| open_folder(folder, name).ok().filter(|inner| !is_store(inner));
+    let enter = |folder, name| open_folder(folder, name).ok().filter(|inner| !is_store(inner) && !is_checkout(inner));
     let Some(folder) = open_folder(CWD, root).ok().and_then(|root| names.try_fold(root, enter)) else {
         return Ok(None);
     };
