@@ -342,6 +342,18 @@ async fn a_redaction_or_a_purge_empties_the_mirror_of_a_removed_partition() {
     }
 }
 
+#[tokio::test]
+async fn a_program_that_another_thread_starts_does_not_keep_a_mirror_locked() {
+    let store = Fixture::shipping(&[("a", "1")]).await;
+    let mirror = mirror(&store, MirrorOptions::default());
+    std::thread::scope(|scope| {
+        let starter = scope.spawn(|| (0..300).all(|_| std::process::Command::new("true").status().unwrap().success()));
+        while !starter.is_finished() {
+            assert_eq!(mirror.publish().unwrap().problem(), None);
+        }
+    });
+}
+
 /// Watches until it is dropped.
 struct Watch(Stop, Option<std::thread::JoinHandle<()>>);
 

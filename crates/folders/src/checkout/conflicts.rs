@@ -17,7 +17,7 @@ pub(super) fn shown_in(path: &str) -> String {
     format!("{path}{CONFLICT_SUFFIX}")
 }
 
-/// Shows the conflict beside the file. One that is there already stays as it is, since the person may be working from it.
+/// Shows the conflict beside the file. A text that is there already stays, since the person may be working from it.
 pub(super) fn show(root: &File, state: &mut State, path: &str, conflict: &NewConflict) -> io::Result<()> {
     let (kind, text) = &conflict.shown;
     let (beside, shown) = (shown_in(path), Hash::of(text));

@@ -205,6 +205,13 @@ impl Home {
     }
 }
 
+impl Drop for Home {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that another thread is starting shares the handle until it runs its program.
+        drop(self.handle.unlock());
+    }
+}
+
 /// The name of the version that `link` leads to. Anything at `link` but a symlink into `dir` is someone else's.
 fn live_folder(link: &Path, dir: &Path) -> Result<Option<String>> {
     let target = match fs::read_link(link) {
