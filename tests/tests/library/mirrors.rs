@@ -203,6 +203,63 @@ async fn exec_runs_once_for_a_version_and_again_until_it_succeeds_with_all_that_
 }
 
 #[tokio::test]
+async fn a_hook_runs_the_operators_programs_and_the_partitions_only_when_it_says_so() {
+    let (source, home) = (Folder::with(&[("conf/a", "data\n")]), Folder::with(&[("conf/a", "other data\n")]));
+    let plant = |folder: &Folder, path: &str, says: &str| {
+        folder.write(path, format!("#!/bin/sh\necho {says}\n"));
+        folder.chmod(path, 0o755);
+    };
+    for path in ["reload.sh", "bin/my check"] {
+        plant(&home, path, "operator");
+        plant(&source, path, "partition");
+    }
+    plant(&source, "bin/planted", "partition");
+    source.symlink("linked", "bin");
+    let store = Fixture::following(source.settings()).await;
+    let run = |number: usize, command: &str| {
+        let exec = Some(format!("exec > \"$TRUEMARK_HOOK_DIR\"/output; {command}"));
+        let options = MirrorOptions { exec, origin: home.root().into(), ..MirrorOptions::default() };
+        let mirror = Mirror::new(Partition::of(&store, "docs"), store.scratch(&number.to_string()), options).unwrap();
+        home.write("output", "");
+        (mirror.publish().unwrap().exec_failed, fs::read_to_string(home.join("output")).unwrap())
+    };
+
+    let valid = [
+        ("./reload.sh", "operator"),
+        ("NOW=$(date +%s) ./reload.sh", "operator"),
+        ("nice -n 5 ./reload.sh", "operator"),
+        ("timeout 5 ./reload.sh", "operator"),
+        ("A=b/c 'bin/my check' | cat", "operator"),
+        ("if ! false; then echo $(./reload.sh) 2>&1; fi", "operator"),
+        ("true\nsh ./reload.sh", "operator"),
+        ("echo $((4/2))", "2"),
+        ("cd /bin && ./echo done", "done"),
+        ("echo 'a; ./b' \"c | ./d\" \\; ./é", "a; ./b c | ./d ; ./é"),
+        ("cat ./conf/a", "data"),
+        ("cat conf/* | sed s/d/D/", "Data"),
+        ("\"$PWD\"/reload.sh", "partition"),
+    ];
+    for (number, (command, output)) in valid.into_iter().enumerate() {
+        assert_eq!(run(number, command), (None, format!("{output}\n")), "{command}");
+    }
+    let ambiguous = [
+        "nice bin/planted",
+        "linked/planted",
+        "'linked/my check'",
+        "sh -c './reload.sh now'",
+        "echo \"$(./reload.sh)\"",
+        "HOOK=./reload.sh; $HOOK",
+        "./re*.sh",
+        "NAME=load; ./re$NAME.sh",
+        "cd bin && ./planted",
+    ];
+    for (number, command) in (valid.len()..).zip(ambiguous) {
+        let (failure, output) = run(number, command);
+        assert!(failure.is_some_and(|failure| failure.contains("was not run")) && output.is_empty(), "{command}");
+    }
+}
+
+#[tokio::test]
 async fn withheld_content_leaves_every_folder_of_the_mirror_whatever_keep_and_check_say() {
     for is_removed in [false, true] {
         let store = Fixture::shipping(&[("a", "first secret")]).await;
@@ -268,6 +325,33 @@ async fn a_removed_partition_leaves_its_mirror_as_it_is() {
     store.remove("docs", false).await.unwrap();
     assert!(mirror(&store, MirrorOptions::default()).publish().is_err());
     assert_eq!(read_files(&link(&store)), files(&[("a", "1")]));
+}
+
+#[tokio::test]
+async fn a_redaction_or_a_purge_empties_the_mirror_of_a_removed_partition() {
+    for is_purge in [false, true] {
+        let store = Fixture::shipping(&[("a", "secret")]).await;
+        publish(&store);
+        store.remove("docs", false).await.unwrap();
+        match is_purge {
+            true => drop(store.purge("docs").await.unwrap()),
+            false => drop(store.redact("docs", "a", &[]).await.unwrap()),
+        }
+        assert!(publish(&store).behind.unwrap().contains("erased"));
+        assert!(!has_anywhere(&store, "secret"));
+    }
+}
+
+#[tokio::test]
+async fn a_program_that_another_thread_starts_does_not_keep_a_mirror_locked() {
+    let store = Fixture::shipping(&[("a", "1")]).await;
+    let mirror = mirror(&store, MirrorOptions::default());
+    std::thread::scope(|scope| {
+        let starter = scope.spawn(|| (0..300).all(|_| std::process::Command::new("true").status().unwrap().success()));
+        while !starter.is_finished() {
+            assert_eq!(mirror.publish().unwrap().problem(), None);
+        }
+    });
 }
 
 /// Watches until it is dropped.

@@ -4,6 +4,7 @@ use std::{collections::HashSet, fs::File, io::Read, path::Path};
 
 use gix_ignore::{Search, glob::pattern::Case};
 use parking_lot::Mutex;
+use truemark::disk::{MIRROR_SUFFIX, open_file};
 
 use super::state::STATE_DIR;
 use crate::{by_folder::ancestors, disk};
@@ -21,7 +22,7 @@ pub(super) fn is_reserved(path: &str) -> bool {
     // In any letter case, since the file system may ignore it.
     path.split('/').any(|name| {
         [STATE_DIR, ".truemark", ".git"].iter().any(|reserved| name.eq_ignore_ascii_case(reserved))
-            || name.ends_with(".truemark-mirror")
+            || name.ends_with(MIRROR_SUFFIX)
     })
 }
 
@@ -42,7 +43,7 @@ impl<'a> Ignores<'a> {
         let (search, folders) = &mut *self.loaded.lock();
         for folder in [""].into_iter().chain(ancestors(path)) {
             if !folders.contains(folder) {
-                let file = disk::descend(self.root, folder).and_then(|folder| disk::open_file(&folder, ".gitignore"));
+                let file = disk::descend(self.root, folder).and_then(|folder| Ok(open_file(&folder, ".gitignore")?));
                 if let Some(file) = disk::if_present(file)?.filter(|file| file.metadata().is_ok_and(|it| it.is_file()))
                 {
                     let (mut rules, source) = (Vec::new(), Path::new(folder).join(".gitignore"));

@@ -16,16 +16,16 @@ use std::{
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use truemark::{Cursor, Hash, Version};
+use truemark::{Cursor, Hash, Version, disk::Stamp};
 
-use super::{guard::Shrinkage, stamp::Stamp};
+use super::guard::Shrinkage;
 use crate::{
     by_folder::{ByFolder, Files},
     disk,
 };
 
 /// The folder in a checkout that holds its state.
-pub(super) const STATE_DIR: &str = ".truemark-checkout";
+pub(super) const STATE_DIR: &str = truemark::disk::CHECKOUT_STATE;
 pub(super) const STATE_FILE: &str = "state";
 const FORMAT: &[u8] = b"truemark checkout 1\n";
 /// The file is written anew once the saves come to a quarter of its first part, plus this many bytes.
@@ -64,8 +64,8 @@ pub(super) struct Header {
 /// A conflict that was put beside its file.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Conflict {
-    /// The partition's version that the person was shown.
-    pub theirs: Option<Version>,
+    /// The file's base once the person has dealt with it: the old one, with the changes that they were asked about.
+    pub next_base: Option<Version>,
     /// The hash of what was put beside the file.
     pub shown: Hash,
 }

@@ -20,7 +20,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use truemark::{Cursor, Hash};
+use truemark::{
+    Cursor, Hash,
+    disk::{MIRROR_SUFFIX, Stamp},
+};
 
 use crate::{
     disk,
@@ -31,7 +34,6 @@ use crate::{
 pub(super) const NEXT: &str = ".next";
 pub(super) const CHECK: &str = ".check";
 const STATE: &str = ".state";
-const SUFFIX: &str = ".truemark-mirror";
 /// A SHA-256 commit just fits.
 const REVISION_CHARACTERS: usize = 64;
 
@@ -74,7 +76,7 @@ pub(super) struct Home {
 impl Home {
     /// `link` is absolute and has a file name.
     pub fn open(link: &Path, partition: &str) -> Result<Self> {
-        let name = [".".as_ref(), link.file_name().unwrap_or_default(), SUFFIX.as_ref()];
+        let name = [".".as_ref(), link.file_name().unwrap_or_default(), MIRROR_SUFFIX.as_ref()];
         let dir = link.with_file_name(name.into_iter().collect::<OsString>());
         let cannot_open = || format!("open `{}`", dir.display());
         // Before anything is made, so that a refusal leaves no trace.
@@ -176,7 +178,7 @@ impl Home {
         let with_time_left = |name: String| {
             // If the state does not say when a folder was retired, its ctime is the best guess.
             let by_ctime = || {
-                let nanos = disk::changed_at(&disk::stat(&self.handle, &name).ok()??);
+                let nanos = Stamp::of(&disk::stat(&self.handle, &name).ok()??).changed_at();
                 Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos.max(0) as u64))
             };
             let retired_at = self.state.versions.get(&name).and_then(|version| version.retired_at).or_else(by_ctime);
@@ -188,7 +190,7 @@ impl Home {
 
     /// The time of the seal called `name`. Where there is none, every file is suspect.
     pub fn sealed_at(&self, name: &str) -> i64 {
-        disk::stat(&self.handle, name).ok().flatten().map_or(0, |stat| disk::changed_at(&stat))
+        disk::stat(&self.handle, name).ok().flatten().map_or(0, |stat| Stamp::of(&stat).changed_at())
     }
 
     /// Records the file system's own time, by which the files' ctimes are judged from now on.
@@ -200,6 +202,13 @@ impl Home {
 
     pub fn writing(&self) -> String {
         format!("write to `{}`", self.dir.display())
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that another thread is starting shares the handle until it runs its program.
+        drop(self.handle.unlock());
     }
 }
 

@@ -7,7 +7,11 @@ use serde::{Deserialize, Serialize};
 use truemark_core::{Cause, Event, NodePath, Record, ReimportCause, Resolution, Salvage, Transition, Verdict};
 use truemark_store::Store;
 
-use super::{history::commit_end, named, view::seq_of};
+use super::{
+    history::{commit_end, kind_of},
+    named,
+    view::seq_of,
+};
 use crate::{
     content::undone_of,
     model::{Error, Point, Result},
@@ -278,8 +282,4 @@ fn of_partition(store: &Store, event: &Event) -> CommitStep {
         }
         _ => step,
     }
-}
-
-fn kind_of(event: &Event) -> String {
-    serde_json::json!(event).as_object().and_then(|tagged| tagged.keys().next().cloned()).unwrap_or_default()
 }
