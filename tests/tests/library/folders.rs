@@ -271,3 +271,27 @@ async fn listing_only_the_changes_ends_where_a_full_listing_does() {
     }
     store.assert_verified().await;
 }
+
+#[tokio::test]
+async fn every_change_of_a_folders_names_is_seen_even_if_its_mtime_is_put_back() {
+    let folder = Folder::with(&[("d/a", "1"), ("d/b", "2"), ("d/e/c", "3")]);
+    let (store, inner) = (Fixture::following(folder.settings()).await, folder.join("d"));
+    let changes: [&dyn Fn(); 5] = [
+        &|| folder.write("d/new", "4"),
+        &|| fs::remove_file(inner.join("a")).unwrap(),
+        &|| fs::rename(inner.join("e"), inner.join("f")).unwrap(),
+        &|| fs::remove_file(inner.join("b")).map(|()| folder.write("d/b/below", "5")).unwrap(),
+        &|| folder.write("d/new", "edited in place"),
+    ];
+    for change in changes {
+        // Long enough for the run to trust the folder's stamp.
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        store.run().await;
+        let modified = fs::metadata(&inner).unwrap().modified().unwrap();
+        change();
+        fs::File::open(&inner).unwrap().set_modified(modified).unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        assert!(store.run().await.converged);
+        assert_eq!(store.files(), folder.files());
+    }
+}

@@ -83,6 +83,20 @@ impl Children {
         Ok(children)
     }
 
+    /// These names for a cache, unless the folder is unusual. No name has a slash or a NUL.
+    pub fn encode(&self) -> Option<Vec<u8>> {
+        let dot_git = if self.has_dot_git { ".git" } else { "" };
+        let is_usual = self.not_utf8.is_empty() && !self.is_checkout;
+        is_usual.then(|| [&self.files.join("/"), &self.folders.join("/"), dot_git].join("\0").into_bytes())
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (files, rest) = str::from_utf8(bytes).ok()?.split_once('\0')?;
+        let (folders, dot_git) = rest.split_once('\0')?;
+        let [files, folders] = [files, folders].map(|names| names.split_terminator('/').map(Into::into).collect());
+        Some(Self { files, folders, has_dot_git: !dot_git.is_empty(), ..Self::default() })
+    }
+
     /// The files and then the folders, each with whether it is a folder.
     pub fn iter(&self) -> impl Iterator<Item = (&str, bool)> {
         let files = self.files.iter().map(|name| (name.as_str(), false));

@@ -7,6 +7,8 @@ mod copies;
 mod file;
 mod gitignore;
 mod ignore_cache;
+mod memo;
+mod name_cache;
 mod push;
 mod root;
 mod stamp;

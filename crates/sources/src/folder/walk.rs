@@ -20,7 +20,9 @@ use super::{
     children::{Children, STORE_MARKER, is_store},
     file::{look_at, open_folder},
     gitignore::{self, Rules},
-    ignore_cache::{self, IgnoreCache},
+    ignore_cache,
+    memo::Memo,
+    name_cache::{self, NameCache},
     root::unusable,
     stat_cache::{self, Block, Known, Stamp, StatCache},
     threads,
@@ -34,10 +36,11 @@ type Entries = Vec<(String, Entry)>;
 
 pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Listing, SourceError> {
     let context = &fetch.context;
-    let [cache_file, ignore_file] = [stat_cache::FILE, ignore_cache::FILE]
+    let [cache_file, ignore_file, name_file] = [stat_cache::FILE, ignore_cache::FILE, name_cache::FILE]
         .map(|file| if fetch.bypass_caches { Vec::new() } else { file.read(context.cache_dir) });
     let old = StatCache::parse(&cache_file).unwrap_or_default();
     let previous = fetch.previous.filter(|previous| previous.cursor == Some(&old.digest()));
+    let handle = open_folder(CWD, root).map_err(|error| unusable(root, &error.into()))?;
     let walk = Walk {
         fetch,
         root,
@@ -46,14 +49,14 @@ pub(super) fn list(root: &Path, fetch: &Fetch<'_>) -> Result<Listing, SourceErro
         files_taken: 0.into(),
         old: &old,
         new: Mutex::default(),
-        ignore_cache: IgnoreCache::parse(&ignore_file),
+        ignore_cache: Memo::parse(ignore_cache::FILE, &ignore_file),
+        name_cache: NameCache::parse(&name_file, &handle),
     };
-    let handle = open_folder(CWD, root).map_err(|error| unusable(root, &error.into()))?;
     let children = Children::of(&handle).map_err(|error| unusable(root, &error.into()))?;
     let rules = Rules::at_root(root, context.settings, &children).map_err(|error| unusable(root, &error))?;
     let runs = threads::apart(|| walk.folder(handle.as_fd(), "", children, rules))?;
 
-    walk.ignore_cache.write(context.cache_dir);
+    [&walk.ignore_cache, &walk.name_cache.memo].iter().for_each(|memo| memo.write(context.cache_dir));
     let new = walk.new.into_inner();
     if new != old {
         new.write(context.cache_dir);
@@ -76,7 +79,8 @@ struct Walk<'a> {
     files_taken: AtomicUsize,
     old: &'a StatCache<'a>,
     new: Mutex<StatCache<'a>>,
-    ignore_cache: IgnoreCache<'a>,
+    ignore_cache: Memo<'a>,
+    name_cache: NameCache<'a>,
 }
 
 impl<'a> Walk<'a> {
@@ -106,7 +110,8 @@ impl<'a> Walk<'a> {
 
     /// Takes what git ignores out of `children`, and returns its entries.
     fn take_ignored(&self, prefix: &str, children: &mut Children, rules: &Rules) -> Result<Entries, SourceError> {
-        let verdicts = self.ignore_cache.verdicts(rules, children).map_err(|error| unusable(self.root, &error))?;
+        let verdicts =
+            ignore_cache::verdicts(&self.ignore_cache, rules, children).map_err(|error| unusable(self.root, &error))?;
         let (mut verdicts, mut entries, filter) = (verdicts.into_iter(), Entries::new(), self.fetch.context.filter);
         for (names, are_folders) in [(&mut children.files, false), (&mut children.folders, true)] {
             let paths = names.extract_if(.., |_| verdicts.next() == Some(true)).map(|name| [prefix, &name].concat());
@@ -131,7 +136,7 @@ impl<'a> Walk<'a> {
         }
         let open = || -> io::Result<_> {
             let handle = open_folder(parent, name)?;
-            let children = Children::of(&handle)?;
+            let children = self.name_cache.children(&handle, self.began)?;
             let rules = match self.fetch.context.settings.no_ignore {
                 true => None,
                 false => Rules::enter(outer, &self.root.join(&path), children.git_files())?,
