@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use truemark_tests::feed::{Feed, FeedServer, Reply, Table, apis};
+use serde_json::{Value, json};
+use truemark_tests::feed::{Feed, FeedServer, Reply, Request, Table, apis};
 
 use crate::support::{Shell, finish};
 
@@ -13,15 +14,33 @@ fn serving(api: apis::Api) -> FeedServer {
     server
 }
 
+/// Three records, and the cursor of the next page if there is one.
+fn page_at_cursor(request: &Request, table: &Table) -> (Vec<Value>, Option<String>) {
+    let start = request.parameter("cursor").map_or(0, |cursor| cursor.parse().unwrap());
+    let next = (start + 3 < table.rows.len()).then(|| (start + 3).to_string());
+    (table.records().into_values().skip(start).take(3).collect(), next)
+}
+
 #[test]
 fn a_draft_is_a_profile_that_reads_the_whole_list() {
     let by_offset: apis::Api = |request, table| {
         let skip = request.parameter("skip").map_or(0, |skip| skip.parse().unwrap());
         let items: Vec<_> = table.records().into_values().skip(skip).take(3).collect();
-        Reply::json(serde_json::json!({"errors": [], "a/b\"\n": {"items": items}, "skip": skip, "total": 20}))
+        Reply::json(json!({"errors": [], "a/b\"\n": {"items": items}, "skip": skip, "total": 20}))
+    };
+    let by_nested_cursor: apis::Api = |request, table| {
+        let (items, next) = page_at_cursor(request, table);
+        Reply::json(json!({"members": items, "response_metadata": {"next_cursor": next.unwrap_or_default()}}))
+    };
+    let by_next_page: apis::Api = |request, table| {
+        let (items, next) = page_at_cursor(request, table);
+        let link = next.map(|next| request.link(&format!("cursor={next}")));
+        Reply::json(json!({"tickets": items, "meta": {"has_more": link.is_some()}, "next_page": link}))
     };
     for (api, path, words) in [
-        (apis::github as apis::Api, "issues", "extends = \"github\""),
+        (by_nested_cursor, "users", "next = \"/response_metadata/next_cursor\""),
+        (by_next_page, "tickets", "more = \"/meta/has_more\"\nnext = \"/next_page\""),
+        (apis::github, "issues", "extends = \"github\""),
         (apis::graph, "users/delta", "extends = \"graph\""),
         (apis::stripe, "customers", "starting_after"),
         (by_offset, "things", "next = \"offset\""),
@@ -33,6 +52,17 @@ fn a_draft_is_a_profile_that_reads_the_whole_list() {
 
         fs::write(shell.home.join("draft.toml"), draft).unwrap();
         assert_eq!(shell.json(&format!("add docs {}/{path} --profile draft.toml", server.source()))["written"], 20);
+    }
+}
+
+#[test]
+fn a_draft_that_cannot_follow_the_paging_fails_the_probe() {
+    let flagged: apis::Api = |_, _| Reply::json(json!({"values": [{"id": 1}], "isLast": false}));
+    let counted: apis::Api = |_, _| Reply::json(json!([{"id": 1}])).header("x-total", "25");
+    for (api, words) in [(flagged, "`/isLast` says that there are more pages"), (counted, "counts 25 records")] {
+        let server = serving(api);
+        let shown = Shell::with(&[]).run(&format!("probe {}/things", server.url())).exited(1).stdout;
+        assert!(shown.contains(words), "{shown}");
     }
 }
 

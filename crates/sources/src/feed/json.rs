@@ -28,6 +28,13 @@ impl TryFrom<String> for Pointer {
     }
 }
 
+impl Pointer {
+    /// The spelling of the pointer to `key` in the object at `parent`.
+    pub(super) fn spell_child(parent: &str, key: &str) -> String {
+        format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    }
+}
+
 impl fmt::Display for Pointer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.spelling)

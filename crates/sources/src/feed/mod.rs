@@ -30,6 +30,7 @@ mod records;
 mod request;
 mod routes;
 mod secret;
+mod signs;
 mod snapshot;
 mod source;
 mod staging;

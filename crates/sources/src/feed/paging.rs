@@ -8,30 +8,14 @@ use super::{
     answer::Answer,
     client::Client,
     halt::Halt,
-    profile::{Field, Key, List, Next},
+    profile::{Field, List, Next},
     request::Request,
+    signs::sign_of_more,
 };
 use crate::SourceError;
 
 const PAGES: usize = 1_000_000;
 const EMPTY_PAGES_IN_A_ROW: usize = 10_000;
-
-/// Where well-known APIs say what the next page is, each with the parameter for it unless it is a URL.
-pub(super) const USUAL_NEXT: [(&str, Option<&str>); 13] = [
-    ("header:Link", None),
-    ("header:Next-Page", None),
-    ("header:X-Next-Page", Some("page")),
-    ("/@odata.nextLink", None),
-    ("/nextPageUrl", None),
-    ("/nextLink", None),
-    ("/next", None),
-    ("/links/next", None),
-    ("/paging/next", None),
-    ("/nextPageToken", Some("pageToken")),
-    ("/next_page_token", Some("page_token")),
-    ("/next_cursor", Some("cursor")),
-    ("/nextCursor", Some("cursor")),
-];
 
 /// One pass over the pages of a list.
 pub(super) struct Pager<'a> {
@@ -158,19 +142,14 @@ impl<'a> Pager<'a> {
     /// A key that names the wrong place finds nothing on any page, which must not pass for the end of the list.
     fn check_no_other_sign(&self, page: &Answer, name: &'static str) -> Result<(), SourceError> {
         let key = self.list.key(name);
-        let mut places = USUAL_NEXT.iter().map(|(place, _)| *place).chain(["/has_more", "/hasMore"]);
-        match places.find(|place| !page.is_empty(self.list) && points_on(page, key, place)) {
+        match sign_of_more(page, self.list).filter(|_| !page.is_empty(self.list)) {
             Some(place) => Err(SourceError::invalid(format!(
-                "the answer to {} has nothing where the profile's `{key}` looks, but `{place}` says that there are \
+                "the answer to {} has nothing where the profile's `{key}` looks, but `{}` says that there are \
                  more pages; check `--profile`",
-                page.request
+                page.request,
+                page.secrets.redact(&place).escape_debug()
             ))),
             None => Ok(()),
         }
     }
-}
-
-/// Whether `page` has a cursor, a link or `true` at `place`.
-fn points_on(page: &Answer, key: Key, place: &str) -> bool {
-    Field::try_from(place.to_owned()).is_ok_and(|field| page.field(key, &field).more(&[]).unwrap_or(false))
 }

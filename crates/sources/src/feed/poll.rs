@@ -1,6 +1,6 @@
 //! Asking for all that changed after a checkpoint or a time.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, num::NonZeroUsize};
 
 use jiff::Timestamp;
 
@@ -33,7 +33,7 @@ pub(super) struct Polled {
     /// Where the next one starts.
     pub checkpoint: String,
     pub found_any: bool,
-    /// The `ETag` of the answer, if that was one page with nothing new.
+    /// The `ETag` of the answer, if that was one page with nothing new and with room for more.
     pub idle_tag: Option<String>,
     pages: usize,
     asked_at: Timestamp,
@@ -91,6 +91,10 @@ fn read(
         polled.pages += 1;
         if page.is_unchanged {
             return Ok(());
+        }
+        // A new record can land behind a full page, which then stays the same, and so does its `ETag`.
+        if polled.idle_tag.is_some() && page.items(list)?.len() >= list.full_page.map_or(1, NonZeroUsize::get) {
+            polled.idle_tag = None;
         }
         let mut entries = changes.of(&page, target)?;
         if list.is_by_time() {

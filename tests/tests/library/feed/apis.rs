@@ -173,6 +173,26 @@ fn a_poll_names_the_etag_of_the_last_one_that_had_nothing_new() {
 }
 
 #[test]
+fn a_record_behind_a_full_page_is_found_although_that_page_is_unchanged() {
+    // As for labels, the server knows neither `since` nor an order, so a new record comes last.
+    let labels: Api = |request, table| {
+        let mut request = request.clone();
+        request.query.retain(|name, _| name == "page");
+        request.query.insert("direction".into(), "asc".into());
+        apis::github(&request, table)
+    };
+    for page_size in [50, 100] {
+        let pair = Pair::new((labels, "github"), page_size);
+        pair.edit(|table| table.page_size = page_size as usize);
+        pair.catches_up();
+        pair.is_idle();
+        pair.is_idle();
+        pair.edit(|table| (page_size..page_size + 3).for_each(|id| table.set(id, "title", "new")));
+        pair.catches_up();
+    }
+}
+
+#[test]
 fn a_removal_while_numbered_pages_are_read_hides_no_other_record() {
     let data_center = fs::read_to_string(example("jira.toml"))
         .unwrap()

@@ -54,6 +54,11 @@ fn a_next_that_is_never_there_is_not_the_end_while_the_answer_shows_more_pages()
         (page("").header("x-next-page", "2"), "header:X-Next-Page"),
         (page(r#","has_more":true"#), "/has_more"),
         (page(r#","next_cursor":"b""#), "/next_cursor"),
+        (page(r#","meta":{"has_more":true}"#), "/meta/has_more"),
+        (page(r#","next_page":"/items?page=2""#), "/next_page"),
+        (page(r#","response_metadata":{"next_cursor":"b"}"#), "/response_metadata/next_cursor"),
+        (page(r#","_links":{"next":{"href":"?page=2"}}"#), "/_links/next/href"),
+        (page(r#","isLast":false"#), "/isLast"),
     ] {
         let server = serving(move |_| reply.clone());
         for keys in ["next = 'header:X-More'", "next = '/nxet'\nend = ['absent']", "next = '/n'\nmore = 'header:More'"]
@@ -62,6 +67,15 @@ fn a_next_that_is_never_there_is_not_the_end_while_the_answer_shows_more_pages()
             follower.fails_with(&["there are more pages", sign]);
         }
     }
+}
+
+#[test]
+fn a_last_page_may_have_paging_keys_that_lead_nowhere_and_records_that_look_like_them() {
+    let server = serving(|_| {
+        let meta = json!({"has_more": false, "next_cursor": "", "next_page": null, "next_offset": 0});
+        Reply::json(json!({"items": [{"id": 1, "has_more": true}], "meta": meta, "nextSyncToken": "b"}))
+    });
+    assert!(Follower::with_profile(&server, &BY_LINK.replace("''", "'/items'")).sync().converged);
 }
 
 #[test]

@@ -5,13 +5,22 @@ use std::collections::HashSet;
 use crate::feed::{
     answer::Answer,
     json::{Json, Pointer},
-    paging::USUAL_NEXT,
     profile::{Field, Key},
+    signs::{Meaning, USUAL_NEXT, paging_keys},
 };
 
 const USUAL_IDS: [&str; 8] = ["/id", "/_id", "/uuid", "/sys/id", "/key", "/number", "/slug", "/name"];
 const USUAL_OFFSETS: [&str; 3] = ["startAt", "offset", "skip"];
-const USUAL_TOTALS: [&str; 4] = ["/total", "/total_count", "/totalCount", "header:X-Total-Count"];
+const USUAL_TOTALS: [&str; 7] = [
+    "/total",
+    "/total_count",
+    "/totalCount",
+    "/meta/total",
+    "/meta/total_count",
+    "header:X-Total-Count",
+    "header:X-Total",
+];
+const ENDS_EMPTY: &str = "end = [\"empty\"]\n";
 
 /// The text of a profile for the API that gave `answer`, if that is a known one or has a list of records.
 pub fn draft(answer: &Answer, requests: &str) -> Option<String> {
@@ -25,8 +34,7 @@ pub fn draft(answer: &Answer, requests: &str) -> Option<String> {
         ids.len() == items.len()
     };
     let id = USUAL_IDS.into_iter().find(is_id).unwrap_or(USUAL_IDS[0]);
-    // The name of the list is the server's text, so it is written as a string that nothing can break out of.
-    let list = serde_json::Value::from(answer.secrets.redact(&list));
+    let list = quoted(answer, &list);
     Some(format!(
         "# Each run reads the whole list. A `[changes]` table would let it ask only for what is new.\n\
          {requests}[snapshot]\nlist = {list}\nid = \"{id}\"\n{}",
@@ -52,28 +60,43 @@ fn longest_list(value: Json<'_>, pointer: String, depth: u8) -> Option<(String, 
     if let Some(items) = value.items() {
         return items.iter().all(|item| item.is_object()).then_some((pointer, items));
     }
-    let lists = value.members().filter(|_| depth > 0)?.into_iter().rev().filter_map(|(key, member)| {
-        longest_list(member, format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), depth - 1)
-    });
+    let lists = value
+        .members()
+        .filter(|_| depth > 0)?
+        .into_iter()
+        .rev()
+        .filter_map(|(key, member)| longest_list(member, Pointer::spell_child(&pointer, &key), depth - 1));
     lists.max_by_key(|(_, items)| items.len())
 }
 
 /// The keys that lead from page to page.
 fn paging(answer: &Answer, id: &str) -> String {
     let has = |place: &str| value(answer, place).is_some();
-    let more = if has("/has_more") { "more = \"/has_more\"\n" } else { "" };
-    if let Some((place, parameter)) = USUAL_NEXT.into_iter().find(|(place, _)| has(place)) {
-        let is_cursor = value(answer, place).is_some_and(|next| !next.contains(['/', '?']) && next != "null");
-        let parameter = parameter.or(is_cursor.then_some("cursor"));
+    let keys = paging_keys(answer);
+    let is_flag = |value: &Json<'_>| matches!(value.as_served(), "true" | "false");
+    let more =
+        keys.iter().find(|(place, meaning, value)| place == "/has_more" || *meaning == Meaning::More && is_flag(value));
+    let more = more.map(|(place, ..)| format!("more = {}\n", quoted(answer, place))).unwrap_or_default();
+    let is_cursor = |place: &str| value(answer, place).is_some_and(|next| !next.contains(['/', '?']) && next != "null");
+    let next = |place: &str, parameter: Option<&str>, end: &str| {
         let parameter = parameter.map(|name| format!("parameter = \"{name}\" # a guess\n")).unwrap_or_default();
+        format!("{more}next = {}\n{parameter}{end}", quoted(answer, place))
+    };
+    let is_scalar = |place: &str| value(answer, place).is_some_and(|next| !next.starts_with(['{', '[']));
+    if let Some((place, parameter)) = USUAL_NEXT.into_iter().find(|(place, _)| is_scalar(place)) {
         let end = match place {
-            "header:X-Next-Page" => "end = [\"empty\"]\n",
+            "header:X-Next-Page" => ENDS_EMPTY,
             _ if place.starts_with('/') && more.is_empty() => {
                 "# If the last page has no null there:\n# end = [\"absent\", \"empty\"]\n"
             }
             _ => "",
         };
-        return format!("{more}next = \"{place}\"\n{parameter}{end}");
+        return next(place, parameter.or(is_cursor(place).then_some("cursor")), end);
+    }
+    for (place, meaning, _) in keys.iter().filter(|(place, _, value)| is_scalar(place) && !is_flag(value)) {
+        if let Meaning::Next(parameter) = meaning {
+            return next(place, is_cursor(place).then_some(parameter), ENDS_EMPTY);
+        }
     }
     let total = USUAL_TOTALS.into_iter().find(|place| has(place));
     let total = total.map(|place| format!("total = \"{place}\"\n")).unwrap_or_default();
@@ -89,6 +112,11 @@ fn paging(answer: &Answer, id: &str) -> String {
             "# The answer shows no paging. If the API has any, say here how it works.\nnext = \"header:Link\"\n{total}"
         ),
     }
+}
+
+/// A pointer has the server's text, so it is written as a string that nothing can break out of.
+fn quoted(answer: &Answer, place: &str) -> serde_json::Value {
+    answer.secrets.redact(place).into()
 }
 
 fn value(answer: &Answer, place: &str) -> Option<String> {

@@ -54,14 +54,15 @@ fn of_snapshot(snapshot: &List) -> Option<String> {
     let has_keys_of_changes = snapshot.reports_every_removal.is_some()
         || snapshot.full_read_seconds.is_some()
         || snapshot.overlap_seconds.is_some()
+        || snapshot.full_page.is_some()
         || snapshot.newest_first
         || !snapshot.expired.is_empty();
     first([
         (snapshot.next.is_none(), "`[snapshot]` is missing field `next`"),
         (
             has_keys_of_changes,
-            "`reports_every_removal`, `full_read_seconds`, `overlap_seconds`, `newest_first` and `expired` \
-             belong in `[changes]`",
+            "`reports_every_removal`, `full_read_seconds`, `overlap_seconds`, `full_page`, `newest_first` and \
+             `expired` belong in `[changes]`",
         ),
         (
             snapshot.is_by_time() || snapshot.mentions(CHECKPOINT),

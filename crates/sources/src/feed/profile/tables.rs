@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    num::{NonZeroU16, NonZeroU32},
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     time::Duration,
 };
 
@@ -177,6 +177,8 @@ pub struct List {
     pub reports_every_removal: Option<bool>,
     pub full_read_seconds: Option<NonZeroU32>,
     pub overlap_seconds: Option<u32>,
+    /// The fewest items that a full page can have. Without it, only an empty page is known not to be full.
+    pub full_page: Option<NonZeroUsize>,
     #[serde(default)]
     pub newest_first: bool,
     #[serde(default)]
