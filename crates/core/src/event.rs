@@ -93,6 +93,9 @@ pub enum Event {
         base: Option<Version>,
         /// What upstream did.
         cause: Reversal,
+        /// After a rewrite, how many pushes to this path before the latest are local again with it.
+        #[serde(default)]
+        earlier_pushes: usize,
     },
     /// Upstream moved a node that a person has edited, so it leaves its old path. A [`Event::ChangeMoved`] follows.
     NodeVacated {
@@ -132,6 +135,9 @@ pub enum Event {
         paths: Vec<NodePath>,
         /// The revision that has them.
         revision: Option<String>,
+        /// For pushed changes, the revisions that had them until the rewrite. It is empty for offered ones.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        dropped: Vec<String>,
     },
     /// Local changes were sent upstream.
     ChangesPushed {

@@ -1,7 +1,10 @@
 //! What upstream has done with people's changes since the last run: taken one that was offered, or taken one back.
 //! A run appends these events before it plans.
 
-use crate::{Event, Gap, NodePath, PageError, Pages, Reversal, State, Tree, Upstream, Version};
+use crate::{
+    Event, Gap, NodePath, PageError, Pages, Reversal, State, Tree, Upstream, Version,
+    rewrite::{StoredBodies, after_rewrite},
+};
 
 /// What a run has just read.
 #[derive(Clone, Copy, Debug)]
@@ -14,59 +17,38 @@ pub struct Reading<'a> {
     pub dropped: &'a [String],
 }
 
-/// The events that bring people's changes up to date with `reading`. `is_stored` tells whether a version's bytes are
-/// still in the store.
+impl Reading<'_> {
+    /// The source's node at `path`, or that it has none. The outer `None` is that the listing does not tell.
+    pub(crate) fn shipped(&self, path: &NodePath, pages: &dyn Pages) -> Result<Option<Option<Version>>, PageError> {
+        let is_listed = !self.gaps.iter().any(|gap| gap.hides(path));
+        is_listed.then(|| self.upstream.manifest.get(path, pages)).transpose()
+    }
+}
+
+/// The events that bring people's changes up to date with `reading`.
 pub fn recall(
     state: &State,
     reading: Reading<'_>,
-    is_stored: &dyn Fn(Version) -> bool,
+    bodies: StoredBodies<'_>,
     pages: &dyn Pages,
 ) -> Result<Vec<Event>, PageError> {
-    let (manifest, mut events) = (reading.upstream.manifest, Vec::new());
+    let (manifest, mut events) = (reading.upstream.manifest, after_rewrite(state, reading, bodies, pages)?);
+    let restored: Vec<_> = events.iter().filter_map(|event| Some(event.write()?.0.clone())).collect();
     let is_free = |path: &NodePath| !state.local.contains_key(path) && state.claim_on(path).is_none();
-    let has = |path: &NodePath, version: Option<Version>| {
-        Ok::<_, PageError>(manifest.get(path, pages)? == version && !reading.gaps.iter().any(|gap| gap.hides(path)))
-    };
 
-    let (mut arrived, mut restored) = (Vec::new(), Vec::new());
+    let mut arrived = Vec::new();
     for (path, offer) in state.local.iter().filter_map(|(path, change)| Some((path, change.offered?))) {
-        arrived.extend(has(path, offer.version)?.then(|| path.clone()));
-    }
-
-    let rewritten = (!reading.dropped.is_empty()).then_some(&state.pushed).into_iter().flatten();
-    let dropped = rewritten.filter(|(_, pushed)| reading.dropped.contains(&pushed.revision));
-    for (path, pushed) in dropped.filter(|(path, _)| !state.local.contains_key(*path)) {
-        let (version, base) = (pushed.change.version, pushed.change.base);
-        let (previous, shipped) = (state.get(path, pages)?, manifest.get(path, pages)?);
-        // The source tells of a rewrite only once, so a claim or a gap cannot put the decision off.
-        let is_undone = match previous == version {
-            true => !has(path, version)?,
-            false => shipped != previous && is_free(path) && has(path, base)?,
-        };
-        let fits = previous.is_some() || version.is_none() || state.blocker_of(path, pages)?.is_none();
-        if is_undone && fits && version.is_none_or(is_stored) {
-            restored.push(path);
-            let base = if base.is_none_or(is_stored) { base } else { shipped };
-            events.push(Event::ChangeRestored {
-                path: path.clone(),
-                version,
-                previous,
-                base,
-                cause: Reversal::Rewritten,
-            });
-        } else {
-            // The rewrite kept it, so from now on it stands or falls with this revision.
-            arrived.push(path.clone());
-        }
+        arrived.extend((reading.shipped(path, pages)? == Some(offer.version)).then(|| path.clone()));
     }
     if !arrived.is_empty() {
-        events.push(Event::ChangesArrived { paths: arrived, revision: reading.upstream.revision.clone() });
+        let revision = reading.upstream.revision.clone();
+        events.push(Event::ChangesArrived { paths: arrived, revision, dropped: Vec::new() });
     }
 
     let mut replaced = Vec::new();
     // What came back under a claim has not been looked at yet.
     let seen = if state.unclaimed { Tree::default() } else { state.manifest() };
-    let is_open = |path: &NodePath| is_free(path) && restored.binary_search(&path).is_err();
+    let is_open = |path: &NodePath| is_free(path) && restored.binary_search(path).is_err();
     let changed = (!state.deleted.is_empty()).then(|| seen.diff_from(manifest, "", pages));
     for difference in changed.into_iter().flatten() {
         let (path, shipped) = difference.map(|difference| (difference.path, difference.after))?;
@@ -74,8 +56,8 @@ pub fn recall(
             continue;
         };
         if change.base.is_some_and(|base| base.hash == shipped.hash) {
-            let (previous, base) = (state.get(&path, pages)?, Some(shipped));
-            events.push(Event::ChangeRestored { path, version: None, previous, base, cause: Reversal::Returned });
+            let (previous, base, cause) = (state.get(&path, pages)?, Some(shipped), Reversal::Returned);
+            events.push(Event::ChangeRestored { path, version: None, previous, base, cause, earlier_pushes: 0 });
         } else if !state.system.contains_key(&path) {
             replaced.push(path);
         }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use truemark_core::{
     Author, Content, Event, FailureKind, Gap, GapKind, Guard, Hash, Kind, Marker, Measured, NodePath, Plan, Policy,
     PreserveReason::{self, Added, Conflict, Deleted, Edited},
-    PruneMode, Reading, Record, Rulings, Scratch, Settings, State, Tree, Upstream, Version,
+    PruneMode, Reading, Record, Rulings, Scratch, Settings, State, StoredBodies, Tree, Upstream, Version,
     decide::{self, Expect, Refusal},
     plan, recall, survey,
 };
@@ -76,7 +76,8 @@ impl Given {
         let fingerprint = Upstream::fingerprint_of(manifest, gaps);
         let upstream =
             Upstream { manifest, fingerprint, revision: None, cursor: None, gaps: None, retired: Tree::default() };
-        let recalled = recall(&self.state, Reading { upstream: &upstream, gaps, dropped: &[] }, &|_| true, &self.pages);
+        let bodies = StoredBodies { has: &|_| true, read: &|_| None };
+        let recalled = recall(&self.state, Reading { upstream: &upstream, gaps, dropped: &[] }, bodies, &self.pages);
         self = recalled.unwrap().into_iter().fold(self, Self::happened);
 
         let survey = survey(&self.state, manifest, gaps, &self.pages).unwrap();

@@ -29,6 +29,6 @@ pub use feed::{Finding, Probe, probe};
 pub use filter::Filter;
 pub use listing::{Entry, Listing};
 pub use location::{built_in, check_reference, collect_caches, locate, names_a_credential, same_origin};
-pub use push::{Bodies, Outgoing, Push, Pushed};
+pub use push::{Bodies, Outgoing, Push, Pushed, other_halves};
 pub use source::{Fetch, Intake, Previous, Source, Traits, Wait};
 pub use watcher::{Changed, Watcher};

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Raised whenever the fold or the state's fields change, so that older snapshots are passed over.
-const FOLD_VERSION: u32 = 2;
+const FOLD_VERSION: u32 = 3;
 const SHORTEST_INTERVAL: u64 = 64;
 
 #[derive(Serialize, Deserialize)]

@@ -112,6 +112,8 @@ impl World<'_> {
             let local = &self.model.local[path];
             let versions = [self.model.held(path), local.base].map(|node| node.as_ref().map(Node::version));
             ensure!([change.version, change.base] == versions, "{change:?} should be on {:?}", local.base);
+            let origin = self.model.unpushed_move(path).map(String::as_str);
+            ensure!(change.moved_from.as_deref() == origin, "{change:?} should be moved from {origin:?}");
             let writers: Vec<_> = local.writers.iter().map(|writer| writer.author()).collect();
             ensure!(change.writers == writers, "{change:?} should credit {writers:?}");
         }

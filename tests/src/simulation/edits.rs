@@ -56,6 +56,7 @@ impl Model {
                     // Those who wrote it at the old path keep their credit.
                     if let Some((delete, add)) = self.local.get(old).cloned().zip(self.local.get_mut(&new)) {
                         add.writers = delete.writers;
+                        add.taken_back |= delete.taken_back;
                         add.moved_from = delete.moved_from.or(delete.base.map(|_| old.clone())).filter(|it| *it != new);
                     }
                 }

@@ -43,8 +43,8 @@ pub struct Model {
     pub history: BTreeMap<String, Vec<PastChange>>,
     /// People's deletes that only upstream's absence settled.
     pub absent: BTreeMap<String, Local>,
-    /// The last change that arrived upstream for each path.
-    pub pushed: BTreeMap<String, Pushed>,
+    /// The latest changes that arrived upstream for each path, oldest first.
+    pub pushed: BTreeMap<String, Vec<Pushed>>,
 }
 
 #[derive(Clone, Default)]
@@ -66,6 +66,13 @@ impl Local {
     /// Whether a run may merge it or move it without asking.
     pub fn has_usable_base(&self) -> bool {
         self.base.is_some() && !self.foreign && !self.taken_back
+    }
+
+    /// Both as one change, on the base of this one.
+    pub fn followed_by(mut self, later: Self) -> Self {
+        self.writers.retain(|writer| !later.writers.contains(writer));
+        self.writers.extend(&later.writers);
+        Self { base: self.base, writers: self.writers, moved_from: later.moved_from.or(self.moved_from), ..later }
     }
 }
 

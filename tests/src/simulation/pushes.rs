@@ -10,6 +10,9 @@ use super::{
     upstream::Head,
 };
 
+/// How many pushes to one path are told apart.
+const PUSHES: usize = 8;
+
 /// What a run learns about people's changes before it plans.
 #[derive(Default)]
 pub struct Recalled {
@@ -33,9 +36,20 @@ impl Model {
                 && !self.local[path].taken_back
         };
         let unclaimed = self.local.keys().filter(|path| !self.is_claimed(path)).cloned();
-        let (mut sent, held_back): (BTreeSet<_>, _) = unclaimed.partition(may_go);
+        let (mut sent, mut held_back): (BTreeSet<_>, _) = unclaimed.partition(may_go);
         sent.retain(|path| self.held(path) != self.local[path].base);
+        let moves: Vec<_> = self.local.keys().filter_map(|path| Some([path, self.unpushed_move(path)?])).collect();
+        while let Some(halves) = moves.iter().find(|[to, from]| sent.contains(*to) != sent.contains(*from)) {
+            held_back.extend(halves.iter().filter_map(|half| sent.take(*half)));
+        }
         (sent, held_back)
+    }
+
+    /// Where the node at `path` was moved from, if both paths differ from upstream's.
+    pub fn unpushed_move(&self, path: &str) -> Option<&String> {
+        let is_changed = |path: &str| self.local.get(path).is_some_and(|local| local.base != self.held(path));
+        let from = self.local[path].moved_from.as_ref().filter(|from| is_changed(path) && is_changed(from))?;
+        (self.held(path).is_some() && self.local[from].base.is_some() && !self.local[from].foreign).then_some(from)
     }
 
     pub fn offer(&mut self, path: &str) {
@@ -47,7 +61,14 @@ impl Model {
     pub fn arrive(&mut self, path: &str, revision: Option<u64>) {
         let Some(local) = self.local.get_mut(path) else { return };
         let Some(node) = local.offered.take() else { return };
-        self.pushed.extend(revision.map(|revision| (path.into(), Pushed { revision, node, change: local.clone() })));
+        if let Some(revision) = revision {
+            let pushes = self.pushed.entry(path.into()).or_default();
+            pushes.push(Pushed { revision, node, change: local.clone() });
+            if pushes.len() > PUSHES {
+                let oldest = pushes.remove(0).change;
+                pushes[0].change = oldest.followed_by(pushes[0].change.clone());
+            }
+        }
         (local.base, local.foreign, local.moved_from) = (node, false, None);
         local.writers.drain(..local.writers.len() - 1);
     }
@@ -55,18 +76,21 @@ impl Model {
     pub fn recall(&mut self, head: &Head) -> Recalled {
         let mut recalled = Recalled::default();
         let was_rewritten = self.revision.is_some_and(|last| head.dropped.contains(&last));
-        for (path, pushed) in self.pushed.clone() {
-            let is_dropped =
-                was_rewritten && head.dropped.contains(&pushed.revision) && !self.local.contains_key(&path);
-            let Some(revision) = head.revision.filter(|_| is_dropped) else { continue };
-            if self.is_taken_back(&path, &pushed, upstream_at(&head.found, &path)) {
-                self.pushed.remove(&path);
-                self.restore(&path, pushed.node, pushed.change);
+        for (path, mut pushes) in self.pushed.clone() {
+            let first = pushes.iter().position(|pushed| was_rewritten && head.dropped.contains(&pushed.revision));
+            let Some((first, revision)) = first.zip(head.revision) else { continue };
+            let theirs = upstream_at(&head.found, &path);
+            let lost = (first..pushes.len()).find(|index| !self.is_kept(&path, &pushes[*index..], theirs));
+            if let Some((lost, node)) = lost.zip(pushes.last().and_then(|last| self.restorable(&path, last.node))) {
+                let change = pushes.drain(lost..).map(|pushed| pushed.change).reduce(Local::followed_by);
+                self.restore(&path, node, change.expect("a push was lost"));
                 recalled.pushes_restored += 1;
-            } else {
-                self.pushed.insert(path, Pushed { revision, ..pushed });
+            }
+            for kept in &mut pushes[first..] {
+                kept.revision = revision;
                 recalled.pushes_kept += 1;
             }
+            self.pushed.insert(path, pushes);
         }
         for (path, delete) in self.absent.clone() {
             let is_free = !self.is_claimed(&path) && !self.local.contains_key(&path);
@@ -85,21 +109,39 @@ impl Model {
         recalled
     }
 
-    /// Whether a push that was dropped is a local change again. `theirs` is absent if the listing does not tell.
-    fn is_taken_back(&self, path: &str, pushed: &Pushed, theirs: Option<Option<Node>>) -> bool {
-        let held = self.held(path);
-        if held == pushed.node {
-            return theirs != Some(held);
-        }
-        // Later commits changed the node, and the rewrite went back to before the push.
-        let went_back = theirs == Some(pushed.change.base) && theirs != Some(held);
-        went_back && !self.is_claimed(path) && self.has_room(path, pushed.node)
+    /// Whether upstream has the first of these dropped pushes, or what replaced it. `theirs` is absent if the listing
+    /// does not tell.
+    fn is_kept(&self, path: &str, pushes: &[Pushed], theirs: Option<Option<Node>>) -> bool {
+        let (Some(theirs), base, local) = (theirs, pushes[0].change.base, self.local.get(path)) else { return false };
+        let synced = local.map(|local| local.base).or(self.overwritten.get(path).copied()).unwrap_or(self.held(path));
+        let has = |node: Option<Node>| match (base, node, theirs) {
+            (Some(_), Some(node), Some(theirs)) => Node::merge(base, node, theirs) == Some(theirs),
+            _ => node == theirs || node == base,
+        };
+        local.is_some_and(|local| local.offered == Some(theirs)) || has(synced) || pushes.iter().any(|it| has(it.node))
     }
 
-    fn restore(&mut self, path: &str, node: Option<Node>, change: Local) {
+    /// What the node is once a push of `pushed` is a local change again, if it can be one.
+    fn restorable(&self, path: &str, pushed: Option<Node>) -> Option<Option<Node>> {
+        let held = self.held(path);
+        if self.local.contains_key(path) {
+            Some(held)
+        } else if self.is_claimed(path) {
+            (held.is_some() == pushed.is_some()).then_some(held)
+        } else {
+            self.has_room(path, pushed).then_some(pushed)
+        }
+    }
+
+    fn restore(&mut self, path: &str, node: Option<Node>, mut change: Local) {
         self.hold(path, node, None);
         self.overwritten.remove(path);
         self.absent.remove(path);
+        if let Some(later) = self.local.remove(path) {
+            change = change.followed_by(later);
+            let moved = self.local.values_mut().filter(|other| other.moved_from.as_deref() == Some(path));
+            moved.for_each(|other| other.taken_back = true);
+        }
         self.local.insert(path.into(), Local { foreign: false, taken_back: true, ..change });
         self.untouched = false;
     }

@@ -75,7 +75,7 @@ pub struct Head {
 /// A push as the source saw it.
 pub struct Received {
     pub changes: Vec<Outgoing>,
-    /// Those that would have put a file in place of a folder, or the reverse.
+    /// Those that would have put a file in place of a folder or the reverse, with the other halves of such moves.
     pub clashing: BTreeSet<String>,
 }
 
@@ -233,19 +233,16 @@ impl Upstream {
 
     fn receive(&self, push: &Push<'_>) -> Result<Pushed, SourceError> {
         let shared = &mut *self.0.lock();
-        let (mut files, mut clashing) = (shared.files.clone(), BTreeSet::new());
-        files.retain(|path, _| {
-            !push.changes.iter().any(|change| change.path.as_str() == path && change.version.is_none())
-        });
-        for (path, version) in push.changes.iter().filter_map(|change| Some((&change.path, change.version?))) {
-            if files.keys().any(|other| clash(path, other)) {
-                clashing.insert(path.to_string());
-            } else {
-                let text = std::io::read_to_string(push.bodies.open(version)?).expect("a node is text");
-                files.insert(path.to_string(), Node::parse(&text, version.kind));
+        let mut held_back = Vec::new();
+        let files = loop {
+            let (files, clashing) = apply(push, &held_back, shared.files.clone())?;
+            if clashing.is_empty() {
+                break files;
             }
-        }
-        let held_back = clashing.iter().map(|path| FailedNode::new(path, "another node is in the way")).collect();
+            held_back.extend(clashing);
+            held_back.extend(push.other_halves(&held_back));
+        };
+        let clashing = held_back.iter().map(|held| held.path.clone()).collect();
         shared.received = Some(Received { changes: push.changes.to_vec(), clashing });
         if shared.delivery != Delivery::Lost {
             shared.revision += 1;
@@ -256,6 +253,23 @@ impl Upstream {
             _ => Err(SourceError::unavailable("the connection broke")),
         }
     }
+}
+
+/// `files` with the changes that are not `held_back`, and those for which there is no room.
+fn apply(push: &Push<'_>, held_back: &[FailedNode], mut files: Files) -> Result<(Files, Vec<FailedNode>), SourceError> {
+    let changes =
+        || push.changes.iter().filter(|change| held_back.iter().all(|held| held.path != change.path.as_str()));
+    files.retain(|path, _| !changes().any(|change| change.path.as_str() == path && change.version.is_none()));
+    let mut clashing = Vec::new();
+    for (path, version) in changes().filter_map(|change| Some((&change.path, change.version?))) {
+        if files.keys().any(|other| clash(path, other)) {
+            clashing.push(FailedNode::new(path.as_str(), "another node is in the way"));
+        } else {
+            let text = std::io::read_to_string(push.bodies.open(version)?).expect("a node is text");
+            files.insert(path.to_string(), Node::parse(&text, version.kind));
+        }
+    }
+    Ok((files, clashing))
 }
 
 impl Source for Upstream {

@@ -3,10 +3,10 @@
 use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
 use rustix::fs::XattrFlags;
-use truemark::Settings;
-use truemark_tests::{Fixture, Folder, Repo};
+use truemark::{Changeset, Settings};
+use truemark_tests::{Fixture, Folder, Repo, ada};
 
-use crate::support::FORCE;
+use crate::{git_support::held_back, support::FORCE};
 
 const ACL: &str = "system.posix_acl_access";
 
@@ -47,6 +47,46 @@ async fn the_same_people_have_the_same_access_after_a_push() {
     store.edit("plain", "2").await;
     assert_eq!(store.push("docs", Default::default()).await.unwrap().sent, ["plain", "shared"]);
     assert_eq!(["shared", "plain"].map(|name| access(&folder.join(name))), before);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_moved_file_or_folder_has_the_access_that_it_had() {
+    let folder = Folder::with(&[("key", "1"), ("shared", "2"), ("public", "3"), ("private/inner/a", "4")]);
+    folder.chmod("key", 0o600);
+    folder.chmod("private", 0o700);
+    folder.chmod("private/inner", 0o750);
+    rustix::fs::setxattr(folder.join("shared"), ACL, &acl_for(1234), XattrFlags::empty()).unwrap();
+    let before = ["key", "shared", "private", "private/inner"].map(|name| access(&folder.join(name)));
+
+    let store = Fixture::following(folder.settings()).await;
+    store.erase("public").await;
+    for (from, to) in [("key", "tls"), ("shared", "public"), ("private", "moved")] {
+        store.commit("docs", Changeset::new(ada()).rename(from, to)).await.unwrap();
+    }
+    store.edit("moved/added", "5").await;
+    assert!(store.push("docs", Default::default()).await.unwrap().sync.converged);
+    assert_eq!(["tls", "public", "moved", "moved/inner"].map(|name| access(&folder.join(name))), before);
+}
+
+#[tokio::test]
+async fn a_change_of_a_gitignore_that_would_uncover_a_file_is_held_back() {
+    let change = || Changeset::new(ada());
+    for (changeset, held) in [
+        (change().rename("app", "svc"), &["app/.gitignore", "svc/.gitignore"][..]),
+        (change().put("app/.gitignore", "*.log\n"), &["app/.gitignore"]),
+        (change().put("app/conf/.gitignore", "!.env\n"), &["app/conf/.gitignore"]),
+        (change().put("app/.gitignore", ".env\n*.tmp\n"), &[]),
+        (change().put("app/.gitignore", "").put(".gitignore", ".env\n"), &[]),
+    ] {
+        let repo = Repo::with(&[("app/.gitignore", ".env\n*.log\n"), ("app/main", "1"), ("app/conf/.env", "secret")]);
+        let store = Fixture::following(Settings::new(repo.location())).await;
+        store.commit("docs", changeset).await.unwrap();
+        let report = store.push("docs", Default::default()).await.unwrap();
+        assert_eq!(held_back(&report), held);
+        assert!(report.held_back.first().is_none_or(|held| held.reason.contains("`app/conf/.env`")), "{report:#?}");
+        assert!(!store.files().contains_key("app/conf/.env"));
+    }
 }
 
 #[tokio::test]

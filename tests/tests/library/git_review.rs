@@ -1,6 +1,6 @@
 //! Pushing to a branch for review.
 
-use truemark::Settings;
+use truemark::{Resolution, Settings};
 
 use crate::git_support::{Follower, Repository, both_ways, held_back};
 
@@ -88,6 +88,47 @@ fn a_reviewers_edit_on_the_branch_is_not_undone() {
         follower.put("ada", "b", "new");
         assert_eq!(held_back(&follower.try_push(REVIEW).unwrap()), ["a"]);
         assert_eq!(repository.git(&["show", "review/docs:a", "review/docs:b"]), "typonew");
+    });
+}
+
+#[test]
+fn what_was_reverted_on_the_branch_is_not_sent_again() {
+    for has_upstream_moved in [false, true] {
+        both_ways(&[("a", "1"), ("b", "1")], |repository, settings| {
+            let follower = Follower::synced(settings);
+            follower.put("ada", "a", "2");
+            follower.delete("ada", "b");
+            follower.put("ada", "creds.env", "secret");
+            follower.push(REVIEW);
+            if has_upstream_moved {
+                repository.commit(&[("later", "1")]);
+            }
+            repository.switch("review/docs");
+            repository.work(&["rm", "creds.env"]);
+            repository.commit(&[("a", "1"), ("b", "1")]);
+            follower.put("ada", "c", "new");
+            assert_eq!(held_back(&follower.try_push(REVIEW).unwrap()), ["a", "b", "creds.env"]);
+            assert_eq!(repository.git(&["diff", "--name-only", "main...review/docs"]), "c");
+        });
+    }
+}
+
+#[test]
+fn what_was_amended_out_of_the_branch_is_not_sent_again_until_it_is_resolved() {
+    both_ways(&[("a", "1")], |repository, settings| {
+        let follower = Follower::synced(settings);
+        follower.put("ada", "a", "2");
+        follower.put("ada", "creds.env", "secret");
+        follower.push(REVIEW);
+        repository.switch("review/docs");
+        repository.work(&["rm", "creds.env"]);
+        repository.work(&["commit", "--amend", "--no-edit"]);
+        repository.work(&["push", "--force", "origin", "HEAD"]);
+        follower.put("ada", "c", "new");
+        assert_eq!(held_back(&follower.try_push(REVIEW).unwrap()), ["creds.env"]);
+        assert_eq!(repository.git(&["diff", "--name-only", "main...review/docs"]), "a\nc");
+        follower.resolve("ada", "creds.env", Resolution::Ours);
+        follower.push(REVIEW);
     });
 }
 

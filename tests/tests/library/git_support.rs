@@ -11,7 +11,9 @@ use std::{
 
 use futures::executor::block_on;
 use tempfile::TempDir;
-use truemark::{Author, Expect, PushOptions, PushReport, Report, Settings, SettingsChange, Supervisor};
+use truemark::{
+    Author, Changeset, Expect, PushOptions, PushReport, Report, Resolution, Settings, SettingsChange, Supervisor,
+};
 
 pub const NAME: &str = "docs";
 
@@ -217,6 +219,14 @@ impl Follower {
 
     pub fn delete(&self, author: &str, path: &str) {
         block_on(self.supervisor.delete(NAME, path, Author::person(author), Expect::Any)).unwrap();
+    }
+
+    pub fn rename(&self, author: &str, from: &str, to: &str) {
+        block_on(self.supervisor.commit(NAME, Changeset::new(Author::person(author)).rename(from, to))).unwrap();
+    }
+
+    pub fn resolve(&self, author: &str, path: &str, how: Resolution) {
+        block_on(self.supervisor.resolve(NAME, path, how, Author::person(author))).unwrap();
     }
 
     pub fn try_push(&self, branch: Option<&str>) -> truemark::Result<PushReport> {

@@ -79,7 +79,7 @@ pub fn event(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
         Event::NodeVacated { path, .. } => path.to_string(),
         Event::ChangeMoved { from, path, .. } | Event::MoveFound { from, path } => format!("{from} to {path}"),
         Event::ChangesOffered { changes } => count(changes.len() as u64, "change"),
-        Event::ChangesArrived { paths, revision } => {
+        Event::ChangesArrived { paths, revision, .. } => {
             format!("{}{}", count(paths.len() as u64, "change"), at(revision.as_deref()))
         }
         Event::PruneApproved { approval } => format!("{approval:.12}"),

@@ -28,6 +28,8 @@ pub struct LocalChange {
     pub moved_from: Option<NodePath>,
     /// What a push has sent of it, until that is the base.
     pub offered: Option<Offer>,
+    /// The branch for review that it was last pushed to, until it arrives or someone resolves it.
+    pub review_branch: Option<Arc<str>>,
     /// How upstream took it back, until someone resolves it. No push sends it meanwhile.
     pub reversal: Option<Reversal>,
 }
@@ -62,15 +64,36 @@ impl LocalChange {
         if let Some(name) = author.name() {
             name.clone_into(&mut self.author);
         }
-        self.writers.retain(|writer| writer != author);
-        self.writers.push(author.clone());
-        let is_new = |message: &&Arc<str>| self.messages.len() < MESSAGES && !self.messages.contains(message);
-        self.messages.extend(message.filter(is_new).cloned());
+        self.credit([author], message);
+    }
+
+    fn credit<'a>(
+        &mut self,
+        writers: impl IntoIterator<Item = &'a Author>,
+        messages: impl IntoIterator<Item = &'a Arc<str>>,
+    ) {
+        for writer in writers {
+            self.writers.retain(|earlier| earlier != writer);
+            self.writers.push(writer.clone());
+        }
+        for message in messages {
+            if self.messages.len() < MESSAGES && !self.messages.contains(message) {
+                self.messages.push(message.clone());
+            }
+        }
+    }
+
+    /// This change and a `later` one as a single change, on this one's base.
+    pub(super) fn followed_by(mut self, later: Self) -> Self {
+        self.credit(&later.writers, &later.messages);
+        let Self { base, writers, messages, moved_from, .. } = self;
+        Self { base, writers, messages, moved_from: later.moved_from.or(moved_from), ..later }
     }
 
     /// Makes what was offered the base. Whatever was written after the offer stays as an edit on it.
     pub(super) fn accept(&mut self, offer: Offer) {
         (self.base, self.foreign_base, self.offered, self.moved_from) = (offer.version, false, None, None);
+        self.review_branch = None;
         self.messages.drain(..offer.messages.min(self.messages.len()));
         self.writers.drain(..self.writers.len().saturating_sub(1));
     }

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{LocalChange, Restriction, Shrinkage, State};
-use crate::{Cause, Event, FailureKind, Follow, Hash, NodePath, Record, ReimportCause, Resolution, Settings, Upstream};
+use crate::{
+    Cause, Event, FailureKind, Follow, Hash, NodePath, Record, ReimportCause, Resolution, Reversal, Settings, Upstream,
+};
 
 impl State {
     /// Folds the next record.
@@ -97,11 +99,17 @@ impl State {
             Event::ChangeResolved { path, how, version, base, .. } => {
                 if let Some(change) = self.take_change(path).filter(|_| *how != Resolution::Theirs) {
                     let (version, base, foreign_base, reversal) = (*version, *base, false, None);
-                    let change = LocalChange { version, base, foreign_base, reversal, ..change };
+                    let change = LocalChange { version, base, foreign_base, reversal, review_branch: None, ..change };
                     self.local.insert(path.clone(), change.into());
                 }
             }
-            Event::ChangeRestored { path, base, cause, .. } => self.restore(path, *base, *cause),
+            Event::ChangeRestored { path, version, base, cause, earlier_pushes, .. } => {
+                let change = match cause {
+                    Reversal::Returned => self.deleted.get(path).cloned(),
+                    Reversal::Rewritten => self.take_pushes(path, earlier_pushes.saturating_add(1)),
+                };
+                change.into_iter().for_each(|change| self.restore(path, change, [*version, *base], *cause));
+            }
             Event::ChangeMoved { from, path, .. } => self.follow_move(from, path),
             Event::MoveFound { from, path } => {
                 self.change_mut(path).into_iter().for_each(|change| change.moved_from = Some(from.clone()));
@@ -110,9 +118,16 @@ impl State {
             Event::ChangesPushed { paths, revision, branch } => {
                 // A partition that follows green builds gets the commit only once it is built.
                 let follows_pushes = self.settings.as_ref().is_some_and(|settings| settings.follow == Follow::Push);
-                paths.iter().for_each(|path| self.send(path, revision, branch.is_none() && follows_pushes));
+                let branch = branch.as_deref().map(Arc::from);
+                for path in paths {
+                    self.send(path, revision, branch.is_none() && follows_pushes);
+                    self.change_mut(path).into_iter().for_each(|change| change.review_branch.clone_from(&branch));
+                }
             }
-            Event::ChangesArrived { paths, revision } => paths.iter().for_each(|path| self.arrive(path, revision)),
+            Event::ChangesArrived { paths, revision, dropped } if dropped.is_empty() => {
+                paths.iter().for_each(|path| self.arrive(path, revision));
+            }
+            Event::ChangesArrived { paths, revision, dropped } => self.keep_pushes(paths, dropped, revision),
             Event::Claimed { path, .. } => {
                 self.claims.insert(path.clone());
                 self.marker_stands = false;

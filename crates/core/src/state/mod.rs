@@ -4,6 +4,7 @@ mod change;
 mod fold;
 mod nodes;
 mod ownership;
+mod pushes;
 mod restriction;
 mod shrinkage;
 
@@ -80,8 +81,8 @@ pub struct State {
     pub kept_from: u64,
     /// People's deletes that were settled by upstream's absence alone. Each stands again if its base comes back.
     pub deleted: OrdMap<NodePath, LocalChange>,
-    /// The latest change that went upstream for each path, where the source has revisions.
-    pub pushed: OrdMap<NodePath, PushedChange>,
+    /// The latest few changes that went upstream for each path, oldest first, where the source has revisions.
+    pub pushed: OrdMap<NodePath, Vec<PushedChange>>,
     /// What recent runs pruned, since the last approval.
     pub shrinkage: Shrinkage,
     /// The fingerprint of the prune that is refused, and the code of the nodes that a caller was last shown for it.
@@ -212,6 +213,16 @@ impl State {
         let (from, delete) = self.local.get_key_value(added.moved_from.as_ref()?)?;
         let is_plain_delete = delete.version.is_none() && delete.base.is_some() && !delete.foreign_base;
         (is_plain_delete && self.claim_on(from).or(self.claim_on(path)).is_none()).then_some((from, &**delete))
+    }
+
+    /// If a person moved a node to `path`, and upstream has neither half of that move: the old path.
+    ///
+    /// Unlike [`State::move_origin`], it also finds a move onto a deleted node, to or from a claimed path, and from a
+    /// path that has been written again.
+    pub fn unpushed_move(&self, path: &str) -> Option<&NodePath> {
+        let moved = self.local.get(path).filter(|change| change.version.is_some() && change.version != change.base)?;
+        let (from, left) = self.local.get_key_value(moved.moved_from.as_ref()?)?;
+        (left.base.is_some() && left.version != left.base && !left.foreign_base).then_some(from)
     }
 
     /// The claim that covers `path`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{LocalChange, Offer, PushedChange, State};
+use super::{LocalChange, Offer, State};
 use crate::{Author, NodePath, Record, Reversal, Version};
 
 impl State {
@@ -37,11 +37,12 @@ impl State {
         }
     }
 
-    /// A moved node keeps the credit of those who wrote it at its old path.
+    /// A moved node keeps the credit of those who wrote it at its old path, and stays held back if it was.
     pub(super) fn carry_over(&mut self, from: &NodePath, to: &NodePath) {
         let Some(old) = self.local.get(from).map(|old| LocalChange::clone(old)) else { return };
         if let Some(change) = self.change_mut(to) {
             (change.writers, change.messages) = (old.writers, old.messages);
+            change.reversal = old.reversal.or(change.reversal);
             change.moved_from = old.moved_from.or_else(|| old.base.map(|_| from.clone())).filter(|from| from != to);
         }
     }
@@ -55,7 +56,7 @@ impl State {
         moved.and_then(|path| self.change_mut(&path)).into_iter().for_each(|other| other.moved_from = Some(to.clone()));
         self.system.remove(to);
         self.deleted.remove(to);
-        self.local.insert(to.clone(), LocalChange { offered: None, ..change }.into());
+        self.local.insert(to.clone(), LocalChange { offered: None, review_branch: None, ..change }.into());
     }
 
     pub(super) fn settle(&mut self, path: &NodePath) {
@@ -69,15 +70,26 @@ impl State {
         }
     }
 
-    pub(super) fn restore(&mut self, path: &NodePath, base: Option<Version>, cause: Reversal) {
-        let deleted = self.deleted.remove(path);
-        let change = match cause {
-            Reversal::Returned => deleted,
-            Reversal::Rewritten => self.pushed.remove(path).map(|pushed| pushed.change),
-        };
+    /// Makes `change` local again, together with whatever was written on it since.
+    pub(super) fn restore(
+        &mut self,
+        path: &NodePath,
+        mut change: LocalChange,
+        [version, base]: [Option<Version>; 2],
+        cause: Reversal,
+    ) {
+        self.deleted.remove(path);
         self.system.remove(path);
-        let change = change.map(|change| LocalChange { base, foreign_base: false, reversal: Some(cause), ..change });
-        self.local.extend(change.map(|change| (path.clone(), change)));
+        if let Some(later) = self.take_change(path) {
+            change = change.followed_by(later);
+            // If a person has moved the node, the content that upstream took back is at the new path.
+            let moved = self.local.iter().filter(|(_, other)| other.moved_from.as_ref() == Some(path));
+            for moved in moved.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+                self.change_mut(&moved).into_iter().for_each(|other| other.reversal = Some(cause));
+            }
+        }
+        let change = LocalChange { version, base, foreign_base: false, reversal: Some(cause), ..change };
+        self.local.insert(path.clone(), change.into());
     }
 
     pub(super) fn offer(&mut self, path: &NodePath, version: Option<Version>) {
@@ -100,18 +112,10 @@ impl State {
     }
 
     pub(super) fn arrive(&mut self, path: &NodePath, revision: &Option<String>) {
-        let sent = self.change_mut(path).and_then(|change| {
-            let offer = change.offered?;
-            let sent = LocalChange { version: offer.version, offered: None, ..change.clone() };
-            change.accept(offer);
-            Some(sent)
-        });
-        if let Some(change) = sent.or_else(|| Some(self.pushed.get(path)?.change.clone())) {
-            self.remember_push(path, revision, change);
-        }
-    }
-
-    fn remember_push(&mut self, path: &NodePath, revision: &Option<String>, change: LocalChange) {
-        self.pushed.extend(revision.clone().map(|revision| (path.clone(), PushedChange { revision, change })));
+        let Some(change) = self.change_mut(path) else { return };
+        let Some(offer) = change.offered else { return };
+        let sent = LocalChange { version: offer.version, offered: None, ..change.clone() };
+        change.accept(offer);
+        self.remember_push(path, revision, sent);
     }
 }

@@ -1,6 +1,7 @@
 //! What git ignores in a work tree: untracked paths that a `.gitignore` file or `.git/info/exclude` names.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     fs,
     io::{self, Read},
@@ -25,11 +26,14 @@ use super::{
 
 pub(super) const REASON: &str = "git ignores it; `--no-ignore` takes it";
 /// Git's own limit on a file of rules.
-const RULE_FILE_BYTES: u64 = 100 << 20;
+pub(super) const RULE_FILE_BYTES: u64 = 100 << 20;
 /// Files that only keep an otherwise ignored folder in the repository.
 const PLACEHOLDERS: [&str; 3] = [".gitignore", ".gitkeep", ".keep"];
 /// A name that only a rule for everything matches.
 const ANY_NAME: &str = "\u{1}";
+
+/// The texts that `.gitignore` files are about to have, by their folders. They count in place of what is on disk.
+pub(super) type Drafts = HashMap<PathBuf, Vec<u8>>;
 
 /// The rules that hold in one folder of a work tree.
 pub(super) struct Rules {
@@ -49,10 +53,21 @@ impl Rules {
     /// The rules at a partition's root. A root whose whole content is ignored, such as a build's output, was chosen on
     /// purpose and has none.
     pub fn at_root(root: &Path, settings: &Settings, children: &Children) -> io::Result<Option<Arc<Self>>> {
+        Self::at_root_with(root, settings, children, &Drafts::new())
+    }
+
+    /// [`Rules::at_root`], once `drafts` are written.
+    pub fn at_root_with(
+        root: &Path,
+        settings: &Settings,
+        children: &Children,
+        drafts: &Drafts,
+    ) -> io::Result<Option<Arc<Self>>> {
         let top = root.ancestors().position(|folder| folder.join(".git").symlink_metadata().is_ok());
         let Some(top) = top.filter(|_| !settings.no_ignore) else { return Ok(None) };
         let mut inward = root.ancestors().take(top + 1).collect::<Vec<_>>().into_iter().rev();
-        let rules = inward.try_fold(None, |outer, folder| Self::enter(outer.as_ref(), folder, GitFiles::of(folder)))?;
+        let rules = inward
+            .try_fold(None, |outer, folder| Self::enter_with(outer.as_ref(), folder, GitFiles::of(folder), drafts))?;
         let Some(rules) = rules else { return Ok(None) };
         // It takes a rule for everything, or a folder whose last file is an ignored secret would count too.
         let content = children.iter().filter(|(name, _)| !PLACEHOLDERS.contains(name));
@@ -66,6 +81,16 @@ impl Rules {
 
     /// The rules in `folder`, given those of the folder above it. A nested repository starts afresh.
     pub fn enter(outer: Option<&Arc<Self>>, folder: &Path, has: GitFiles) -> io::Result<Option<Arc<Self>>> {
+        Self::enter_with(outer, folder, has, &Drafts::new())
+    }
+
+    /// [`Rules::enter`], once `drafts` are written.
+    pub fn enter_with(
+        outer: Option<&Arc<Self>>,
+        folder: &Path,
+        has: GitFiles,
+        drafts: &Drafts,
+    ) -> io::Result<Option<Arc<Self>>> {
         let outer = outer.filter(|_| !has.dot_git);
         let (index, prefix, mut text, inherited) = match outer {
             Some(outer) => {
@@ -81,7 +106,11 @@ impl Rules {
             }
             None => return Ok(None),
         };
-        let own = if has.gitignore { read_rules(&folder.join(".gitignore"))? } else { Vec::new() };
+        let own = match drafts.get(folder) {
+            Some(draft) => draft.clone(),
+            None if has.gitignore => read_rules(&folder.join(".gitignore"))?,
+            None => Vec::new(),
+        };
         let patterns = [&text, &own].into_iter().flat_map(|text| gix_ignore::parse(text, false));
         let patterns = patterns.map(|(pattern, ..)| pattern).collect();
         text.extend([&[0], &*own, &[0], &prefix, &inherited].concat());
@@ -112,8 +141,13 @@ impl Rules {
     }
 }
 
-/// Whether a walk of `root` would leave out a file at `path`, which need not exist.
-pub(super) fn ignores_path(mut rules: Option<Arc<Rules>>, root: &Path, path: &str) -> io::Result<bool> {
+/// Whether a walk of `root` would leave out a file at `path`, which need not exist, once `drafts` are written.
+pub(super) fn ignores_path(
+    mut rules: Option<Arc<Rules>>,
+    root: &Path,
+    path: &str,
+    drafts: &Drafts,
+) -> io::Result<bool> {
     let (mut folder, mut names) = (root.to_owned(), path.split('/').peekable());
     while let Some(name) = names.next() {
         let is_folder = names.peek().is_some();
@@ -122,7 +156,7 @@ pub(super) fn ignores_path(mut rules: Option<Arc<Rules>>, root: &Path, path: &st
         }
         if is_folder {
             folder.push(name);
-            rules = Rules::enter(rules.as_ref(), &folder, GitFiles::of(&folder))?;
+            rules = Rules::enter_with(rules.as_ref(), &folder, GitFiles::of(&folder), drafts)?;
         }
     }
     Ok(false)

@@ -1,6 +1,5 @@
 //! A folder on this machine.
 
-mod access;
 mod cache_file;
 mod children;
 mod file;

@@ -17,7 +17,7 @@ use truemark_core::NodePath;
 use super::{
     children::{Children, is_reserved, is_store},
     file::{kind_of, look_at, open_folder},
-    gitignore::{Rules, ignores_path},
+    gitignore::{Drafts, Rules, ignores_path},
     root::root,
 };
 use crate::{Changed, Context, Entry, Fetch, Filter, Listing, SourceError, Watcher};
@@ -40,7 +40,7 @@ pub(super) fn start(context: &Context<'_>, on_quiet: Box<dyn Fn(Changed) + Send>
         !path.split('/').any(is_reserved)
             && !root.join(path).starts_with(&store)
             && (filter.admits(path) || filter.enters(path))
-            && (no_ignore || !ignores_path(rules.clone(), &root, path).unwrap_or(false))
+            && (no_ignore || !ignores_path(rules.clone(), &root, path, &Drafts::new()).unwrap_or(false))
     };
     // As it is spelled, so that the watcher notices when a symlink on the way is turned.
     let spelled: PathBuf =
@@ -62,7 +62,8 @@ pub(super) fn list(root: &Path, paths: &BTreeSet<String>, fetch: &Fetch<'_>) -> 
         let Ok(node_path) = NodePath::new(path) else { return Ok(None) };
         let touches_a_gap =
             previous.gaps.iter().any(|gap| node_path.is_within(&gap.path) || gap.path.starts_with(&format!("{path}/")));
-        let is_ignored = !fetch.context.settings.no_ignore && ignores_path(rules.clone(), root, path).unwrap_or(true);
+        let is_ignored = !fetch.context.settings.no_ignore
+            && ignores_path(rules.clone(), root, path, &Drafts::new()).unwrap_or(true);
         if touches_a_gap || is_ignored || path.ends_with(".gitignore") || fetch.intake.ships_below(path)? {
             return Ok(None);
         }

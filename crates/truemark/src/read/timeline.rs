@@ -202,7 +202,7 @@ fn steps_of(store: &Store, event: &Event, within: Option<&NodePath>) -> Result<V
             naming("changes_replaced", &mut replaced.iter()),
         ],
         Event::ChangesOffered { changes } => vec![naming("changes_offered", &mut changes.iter().map(|(path, _)| path))],
-        Event::ChangesArrived { paths, revision } => {
+        Event::ChangesArrived { paths, revision, .. } => {
             vec![CommitStep { revision: revision.clone(), ..naming("changes_arrived", &mut paths.iter()) }]
         }
         Event::ChangesPushed { paths, revision, branch } => {

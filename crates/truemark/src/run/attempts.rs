@@ -136,5 +136,13 @@ impl Run<'_> {
 }
 
 fn pushed_revisions(state: &State) -> Vec<String> {
-    state.pushed.values().map(|pushed| &pushed.revision).collect::<BTreeSet<_>>().into_iter().cloned().collect()
+    state
+        .pushed
+        .values()
+        .flatten()
+        .map(|pushed| &pushed.revision)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .cloned()
+        .collect()
 }

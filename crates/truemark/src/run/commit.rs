@@ -2,15 +2,15 @@
 
 use truemark_core::{
     Author, Event, GapKind, Guard, Hash, Hooks, Marker, Measured, NodePath, Outcome, Plan, Policy, Reading,
-    RefusedSnapshot, Resolution, Rulings, Salvage, State, Survey, Undone, Verdict, Version, decide, plan, recall,
-    survey,
+    RefusedSnapshot, Resolution, Rulings, Salvage, State, StoredBodies, Survey, Undone, Verdict, Version, decide, plan,
+    recall, survey,
 };
 use truemark_store::StoreError;
 
 use super::{fetched::FetchedTree, review::Review, start::FetchStart};
 use crate::{
     content::{Loss, salvage, unrecoverable},
-    model::{Ignored, Paths, Report, Result},
+    model::{Ignored, Paths, Report, Result, limits},
     partition::Transaction,
 };
 
@@ -126,8 +126,13 @@ impl RunCommit {
     fn recall(&self, transaction: &mut Transaction<'_>) -> Result<()> {
         let FetchedTree { upstream, gaps, dropped, .. } = &self.fetched;
         let (store, reading) = (transaction.store, Reading { upstream, gaps, dropped });
-        let is_stored = |version: Version| store.has(version.hash).unwrap_or(false);
-        transaction.append_any(recall(transaction.state(), reading, &is_stored, &Salvage(store))?);
+        let bodies = StoredBodies {
+            has: &|version: Version| store.has(version.hash).unwrap_or(false),
+            read: &|version: Version| {
+                (version.size <= limits::TEXT_BYTES).then(|| store.read_once(version.hash).ok()).flatten()
+            },
+        };
+        transaction.append_any(recall(transaction.state(), reading, bodies, &Salvage(store))?);
         Ok(())
     }
 

@@ -1,13 +1,13 @@
 //! Sending local changes upstream.
 
-use std::io::Read;
+use std::{collections::HashSet, io::Read};
 
 use serde::{Deserialize, Serialize};
 use truemark_core::{
     Author, Event, FailedNode, LocalChange, NodePath, Outcome, PartitionName, PreserveReason, State, Version,
     decide::Refusal,
 };
-use truemark_sources::{Bodies, Filter, Outgoing, Push, Pushed, SourceError};
+use truemark_sources::{Bodies, Filter, Outgoing, Push, Pushed, SourceError, other_halves};
 use truemark_store::Store;
 
 use super::{Job, attempts::run, source::Connection};
@@ -186,13 +186,27 @@ fn choose(state: &State, synced: &Report, selection: &Selection, filter: &Filter
                 path: path.clone(),
                 version: change.version,
                 base: change.base,
+                moved_from: state.unpushed_move(path).cloned(),
+                review_branch: change.review_branch.as_deref().map(Into::into),
                 author: change.author.clone(),
                 writers: change.writers.clone(),
                 messages: change.messages.iter().map(ToString::to_string).collect(),
             }),
         }
     }
+    hold_back_half_moves(state, &mut changes, &mut held_back);
     (changes, held_back)
+}
+
+/// A move goes whole or not at all, whether its other half is held back, claimed or just not selected.
+fn hold_back_half_moves(state: &State, changes: &mut Vec<Outgoing>, held_back: &mut Vec<FailedNode>) {
+    let moves = state.local.keys().filter_map(|path| Some((state.unpushed_move(path)?, path)));
+    let going: HashSet<_> = changes.iter().map(|change| change.path.as_str()).collect();
+    let halves = other_halves(moves, |path| !going.contains(path));
+    let staying: HashSet<_> = halves.iter().map(|half| half.path.as_str()).collect();
+    changes.retain(|change| !staying.contains(change.path.as_str()));
+    held_back.extend(halves);
+    held_back.sort_by(|a, b| a.path.cmp(&b.path));
 }
 
 struct Stored<'a>(&'a Store);

@@ -27,6 +27,8 @@ pub(super) struct Review {
     pub tree: ObjectId,
     /// Whether that tree is a merge with the synced commit, which is still to be committed.
     pub needs_merge: bool,
+    /// The branch's short name.
+    name: String,
     /// Why nothing at all can go on this branch.
     refusal: Option<String>,
     committer: Identity,
@@ -34,7 +36,7 @@ pub(super) struct Review {
     tip: ObjectId,
     synced: ObjectId,
     fork: ObjectId,
-    /// The commits that only the branch has.
+    /// The commits that only the branch has, each before its parents.
     own: Vec<Commit>,
     /// The trees that the followed branch has had since the fork.
     upstream: Vec<ObjectId>,
@@ -50,6 +52,7 @@ impl Review {
         changes: &[Change<'_>],
     ) -> Result<Option<Self>, Fault> {
         let (trees, fork) = (&workshop.trees, find_fork(workshop, tip, synced)?);
+        let name = tip.name.as_deref().unwrap_or_default().trim_start_matches(BRANCHES).to_owned();
         let (tip, synced) = (tip.id, synced.target.id);
         if fork == Some(tip) {
             return Ok(None);
@@ -72,12 +75,13 @@ impl Review {
         let mut review = Self {
             tree: trees.of(Some(tip))?,
             needs_merge: false,
+            name,
             refusal,
             committer: committer.clone(),
             tip: trees.of(Some(tip))?,
             synced: trees.of(Some(synced))?,
             fork: trees.of(fork)?,
-            own: commits(&[], synced, tip)?,
+            own: commits(&["--topo-order"], synced, tip)?,
             upstream: commits(&["--first-parent"], tip, synced)?.iter().map(|commit| commit.tree).collect(),
         };
         if review.refusal.is_none()
@@ -95,6 +99,10 @@ impl Review {
             refusal
         } else if on_branch == change.slot && on_branch != at_fork {
             return Ok(None);
+        } else if self.was_reverted(change, trees)? {
+            "someone else reverted it on the branch; give it up with `resolve --theirs`, or push to a new `--branch`"
+        } else if on_branch == at_fork && on_branch != change.slot && self.was_sent_here(change) {
+            "it was pushed, and the branch was rewritten without it; `resolve --ours` lets it go again"
         } else if on_branch != upstream && !self.may_replace(change, trees)? {
             "someone else changed it on the branch; merge the branch, or push to a new `--branch`"
         } else if at_fork != upstream && !self.needs_merge {
@@ -166,6 +174,45 @@ impl Review {
             }
         }
         Ok(true)
+    }
+
+    fn was_sent_here(&self, change: &Change<'_>) -> bool {
+        change.outgoing.review_branch.as_deref().is_some_and(|branch| branch.trim_start_matches(BRANCHES) == self.name)
+    }
+
+    /// Whether the change's writers replaced the branch's version once already, and someone else has put it back.
+    /// The trees alone do not show that, since the branch then has what upstream has.
+    fn was_reverted(&self, change: &Change<'_>, trees: &Trees) -> Result<bool, Fault> {
+        let (on_branch, writers) = (trees.file(self.tip, &change.path)?, change.writers());
+        if on_branch == change.slot {
+            return Ok(false);
+        }
+        let has_it = |tree| Ok::<_, Fault>(trees.file(tree, &change.path)? == on_branch);
+        // Whether `commit` went from another version to the branch's, or with `false` the other way.
+        let switched = |commit: &Commit, to_it: bool| -> Result<bool, Fault> {
+            if has_it(commit.tree)? == to_it {
+                for &parent in &commit.parents {
+                    if has_it(trees.of(Some(parent))?)? != to_it {
+                        return Ok(true);
+                    }
+                }
+            }
+            Ok(false)
+        };
+        let mut was_pushed = false;
+        for commit in self.own.iter().rev() {
+            let is_from_a_push = target_of(commit).is_some();
+            if is_from_a_push && commit.parents.len() > 1 {
+                // A push's merge only brings in what upstream has.
+                continue;
+            }
+            if was_pushed && !self.is_pushed_for(commit, &writers) && switched(commit, true)? {
+                return Ok(true);
+            }
+            let is_theirs = is_from_a_push && writers.iter().any(|writer| writer.is(&commit.author));
+            was_pushed = was_pushed || is_theirs && switched(commit, false)?;
+        }
+        Ok(false)
     }
 
     /// Whether a push made the commit for one of `writers`. An amended commit has a new committer or a new time.

@@ -45,7 +45,7 @@ pub(super) fn screen<'a>(
     let replaced = paths.iter().map(|path| trees.file(synced, path)).collect::<Result<Vec<_>, _>>()?;
     workshop.need(replaced.into_iter().flatten().filter(|slot| !slot.mode.is_commit()).map(|slot| slot.id))?;
 
-    let mut screened = screen.sort(&candidates)?;
+    let mut screened = screen.sort(&candidates, Vec::new())?;
     if !rules.is_empty()
         && let Some(reason) = screen.objection_to_rules(&screened.passed, rules.len())?
     {
@@ -63,8 +63,7 @@ pub(super) fn screen<'a>(
                 _ => kept.push((change, wanted)),
             }
         }
-        screened = screen.sort(&kept)?;
-        screened.held_back.extend(held_back);
+        screened = screen.sort(&kept, held_back)?;
     }
     screened.held_back.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(screened)
@@ -93,10 +92,30 @@ struct Effects {
 }
 
 impl Screen<'_> {
-    fn sort<'c>(&self, candidates: &[(Change<'c>, Attributes)]) -> Result<Screened<'c>, Fault> {
+    /// Adds to `held_back` what cannot go, with the other half of each such move.
+    fn sort<'c>(
+        &self,
+        candidates: &[(Change<'c>, Attributes)],
+        mut held_back: Vec<FailedNode>,
+    ) -> Result<Screened<'c>, Fault> {
+        // A delete that stays after all may be in a write's way. Each round but the last holds more back.
+        loop {
+            let held: HashSet<_> = held_back.iter().map(|held| held.path.as_str()).collect();
+            let open = candidates.iter().filter(|(change, _)| !held.contains(change.outgoing.path.as_str()));
+            let round = self.sort_each(open.collect())?;
+            held_back.extend(round.held_back);
+            let halves = self.workshop.push.other_halves(&held_back);
+            if halves.is_empty() {
+                return Ok(Screened { passed: round.passed, held_back });
+            }
+            held_back.extend(halves);
+        }
+    }
+
+    fn sort_each<'c>(&self, candidates: Vec<&(Change<'c>, Attributes)>) -> Result<Screened<'c>, Fault> {
         let (mut screened, mut effects) = (Screened { passed: Vec::new(), held_back: Vec::new() }, Effects::default());
         // Deletes are decided first, since they may clear the way for a write.
-        let (writes, deletes): (Vec<_>, Vec<_>) = candidates.iter().partition(|(change, _)| change.slot.is_some());
+        let (writes, deletes): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|(change, _)| change.slot.is_some());
         for (change, attributes) in deletes.into_iter().chain(writes) {
             if let Some(reason) = self.objection(change, attributes, &mut effects)? {
                 screened.held_back.push(FailedNode::new(change.outgoing.path.as_str(), reason));

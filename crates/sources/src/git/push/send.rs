@@ -139,7 +139,11 @@ impl Delivery<'_> {
             !self.destination.is_followed || workshop.synced.is_some_and(|synced| synced.cached == Some(Detail::Trees));
         // By default git syncs neither loose objects nor refs, and the change is about to count as settled.
         let durable = remote.path().map(|_| "--receive-pack=git -c core.fsync=committed,reference receive-pack");
-        let refspec = format!("{head}:{}", self.destination.branch);
-        git.args(lacks_blobs.then_some("--no-thin")).args(durable).args(["--", &remote.url, &refspec]).run().map(drop)
+        let branch = &self.destination.branch;
+        // A plain push would also go onto a branch that was rewound meanwhile, and bring the removed commits back.
+        // The lease forces nothing, since `head` descends from the tip that it names.
+        let lease = format!("--force-with-lease={branch}:{}", self.tip.map(|tip| tip.to_string()).unwrap_or_default());
+        let git = git.args(lacks_blobs.then_some("--no-thin")).args(durable);
+        git.args([&lease, "--", &remote.url, &format!("{head}:{branch}")]).run().map(drop)
     }
 }

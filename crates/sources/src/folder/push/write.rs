@@ -1,72 +1,35 @@
-//! Writes local changes into the folder: each atomically, only over its base, and never through a symlink.
+//! Makes one change in the folder: atomically, only over its base, and never through a symlink.
 
 use std::{
     fs::File,
     io::{self, Read},
     os::fd::OwnedFd,
-    path::Path,
 };
 
-use rayon::prelude::*;
 use rustix::{
-    fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, Stat},
+    fs::{AtFlags, Mode, OFlags, RenameFlags, Stat},
     io::Errno,
 };
-use truemark_core::{Content, FailedNode, Kind, Version};
+use truemark_core::{Content, Kind, Version};
 
-use super::{
-    access,
-    children::{Children, STAGING_NAME, is_reserved, is_store},
-    file::{kind_of, open_file, open_folder},
-    gitignore::{self, Rules},
-    root::unusable,
-    stat_cache::Stamp,
-    threads,
+use super::access::{Access, PathAccess};
+use crate::{
+    Outgoing,
+    folder::{
+        children::{STAGING_NAME, is_store},
+        file::{kind_of, open_file, open_folder},
+        stat_cache::Stamp,
+    },
 };
-use crate::{Outgoing, Push, Pushed, SourceError};
 
-/// The longest name that common file systems take, in bytes.
-const NAME_BYTES: usize = 255;
-/// The size of the buffer that system calls take a path in, with its closing NUL.
-const PATH_BYTES: usize = 4096;
-
-pub(super) fn send(root: &Path, push: &Push<'_>) -> Result<Pushed, SourceError> {
-    let handle = open_folder(CWD, root).map_err(|error| unusable(root, &error.into()))?;
-    let children = Children::of(&handle).map_err(|error| unusable(root, &error.into()))?;
-    let rules = Rules::at_root(root, push.context.settings, &children).map_err(|error| unusable(root, &error))?;
-    let check_path = |path: &str| {
-        let reason = if path.split('/').any(|name| name.len() > NAME_BYTES) {
-            format!("its path has a name of more than {NAME_BYTES} bytes, which no file can have; rename it")
-        } else if root.join(path).as_os_str().len() >= PATH_BYTES {
-            "its path is too long for programs to open it in this folder; rename it".into()
-        } else if path.split('/').any(is_reserved) {
-            "its path has a name that Truemark keeps for itself; rename it".into()
-        } else if !push.context.settings.no_ignore && gitignore::ignores_path(rules.clone(), root, path)? {
-            "git ignores that path in the folder, so no sync would see it; rename it, or set `--no-ignore`".into()
-        } else {
-            return Ok(());
-        };
-        Err(io::Error::other(reason))
-    };
-    let if_held_back = |change: &&Outgoing| {
-        push.context.check_cancelled()?;
-        let body = change.version.map(|version| push.bodies.open(version)).transpose()?;
-        let sent = check_path(&change.path).and_then(|()| send_one(&handle, change, body));
-        Ok(sent.err().map(|error| FailedNode::new(change.path.as_str(), error.to_string())))
-    };
-    // Deletes go first, since a new file may need the name of a folder that they empty, or the reverse.
-    let (writes, deletes): (Vec<_>, Vec<_>) = push.changes.iter().partition(|change| change.version.is_some());
-    let mut held_back = Vec::new();
-    for changes in [deletes, writes] {
-        // In parallel, since syncs that wait together share one write of the file system's journal.
-        let outcomes: Vec<_> = threads::apart(|| changes.par_iter().map(if_held_back).collect())?;
-        held_back.extend(outcomes.into_iter().flatten());
-    }
-    Ok(Pushed::Sent { revision: None, held_back })
-}
-
-fn send_one(root: &OwnedFd, change: &Outgoing, body: Option<Box<dyn Read + '_>>) -> io::Result<()> {
-    let (folder, name) = open_parent(root, change)?;
+/// `origin` is the access that a moved file had at its old path. Any other file keeps that of the one it replaces.
+pub(super) fn write(
+    root: &OwnedFd,
+    change: &Outgoing,
+    body: Option<Box<dyn Read + '_>>,
+    origin: Option<&PathAccess>,
+) -> io::Result<()> {
+    let (folder, name) = open_parent(root, change, origin)?;
     // Two stores may push to one folder. Other programs take no such lock, which `replace` allows for.
     folder.lock()?;
     let found = inspect(&folder, name)?;
@@ -78,7 +41,9 @@ fn send_one(root: &OwnedFd, change: &Outgoing, body: Option<Box<dyn Read + '_>>)
     let stage_and_replace = || {
         if let Some((version, mut body)) = change.version.zip(body) {
             let was_file = found.is_some_and(|(old, _)| old.kind != Kind::Symlink);
-            stage(&folder, version.kind, was_file.then(|| open_file(&folder, name)).transpose()?.as_ref(), &mut body)?;
+            let replaced = was_file.then(|| Access::of(&open_file(&folder, name)?)).transpose()?;
+            let moved = origin.and_then(|origin| origin.file.as_ref());
+            stage(&folder, version.kind, moved.or(replaced.as_ref()), &mut body)?;
         }
         // Staging takes a while. Without this second look, `replace` would often have to take its step back.
         let stamp = found.map(|(_, stat)| Stamp::of(&stat));
@@ -122,16 +87,14 @@ fn replace(folder: &File, name: &str, change: &Outgoing) -> io::Result<()> {
 }
 
 /// Opens the folder that holds the path, one component at a time, and makes what an add needs.
-fn open_parent<'a>(root: &OwnedFd, change: &'a Outgoing) -> io::Result<(File, &'a str)> {
+fn open_parent<'a>(root: &OwnedFd, change: &'a Outgoing, origin: Option<&PathAccess>) -> io::Result<(File, &'a str)> {
     let mut folder = File::from(open_folder(root, ".")?);
-    let mut components = change.path.split('/');
-    let name = components.next_back().unwrap_or_default();
-    for component in components {
-        if change.base.is_none() && lstat(&folder, component)?.is_none() {
-            match rustix::fs::mkdirat(&folder, component, Mode::from_raw_mode(0o777)) {
-                Ok(()) | Err(Errno::EXIST) => folder.sync_all()?,
-                Err(error) => return Err(error.into()),
-            }
+    let mut components: Vec<_> = change.path.split('/').collect();
+    let name = components.pop().unwrap_or_default();
+    for (index, &component) in components.iter().enumerate() {
+        if change.base.is_none() {
+            let levels_up = components.len() - 1 - index;
+            ensure_folder(&folder, component, origin.and_then(|origin| origin.folder(levels_up)))?;
         }
         folder = open_folder(&folder, component).map(File::from).map_err(|error| match error {
             Errno::NOTDIR | Errno::LOOP => io::Error::other(format!("`{component}` is a file or a symlink upstream")),
@@ -142,6 +105,27 @@ fn open_parent<'a>(root: &OwnedFd, change: &'a Outgoing) -> io::Result<(File, &'
         }
     }
     Ok((folder, name))
+}
+
+/// Makes the folder unless something has that name.
+fn ensure_folder(parent: &File, name: &str, access: Option<&Access>) -> io::Result<()> {
+    if access.is_some() {
+        // No other thread may use the folder before it has its access. The lock ends when `parent` is closed.
+        parent.lock()?;
+    }
+    if lstat(parent, name)?.is_some() {
+        return Ok(());
+    }
+    match rustix::fs::mkdirat(parent, name, Mode::from_raw_mode(if access.is_some() { 0o700 } else { 0o777 })) {
+        Err(Errno::EXIST) => return parent.sync_all(),
+        made => made?,
+    }
+    if let Some(access) = access {
+        let folder = File::from(open_folder(parent, name)?);
+        access.give_to_folder(&folder).inspect_err(|_| drop(remove_empty_folder(parent, name)))?;
+        folder.sync_all()?;
+    }
+    parent.sync_all()
 }
 
 fn lstat(folder: &File, name: &str) -> io::Result<Option<Stat>> {
@@ -182,7 +166,7 @@ fn remove_empty_folder(parent: &File, name: &str) -> io::Result<()> {
     Ok(rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
 }
 
-fn stage(folder: &File, kind: Kind, old: Option<&File>, body: &mut dyn Read) -> io::Result<()> {
+fn stage(folder: &File, kind: Kind, old: Option<&Access>, body: &mut dyn Read) -> io::Result<()> {
     if kind == Kind::Symlink {
         let mut target = Vec::new();
         body.read_to_end(&mut target)?;
@@ -197,7 +181,7 @@ fn stage(folder: &File, kind: Kind, old: Option<&File>, body: &mut dyn Read) -> 
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::openat(folder, STAGING_NAME, flags, Mode::from_raw_mode(mode))?);
     if let Some(old) = old {
-        access::copy(old, &file, kind == Kind::Executable)?;
+        old.give_to_file(&file, kind == Kind::Executable)?;
     }
     io::copy(body, &mut file)?;
     file.sync_all()

@@ -1,22 +1,81 @@
-//! Gives a file the owner, mode, ACL and other extended attributes of the file that it replaces.
+//! Gives a file or folder the owner, mode, ACL and other extended attributes of the one whose place it takes.
 
 use std::{
     collections::BTreeMap,
-    fs::{File, Permissions},
+    fs::{File, Metadata, Permissions},
     io,
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{MetadataExt, PermissionsExt, fchown},
+    },
 };
 
 use rustix::{fs::XattrFlags, io::Errno};
+
+use crate::folder::file::{open_file, open_folder};
 
 /// The kernel's limit on the list of names, and on each value.
 const ATTRIBUTE_BYTES: usize = 64 << 10;
 /// These vouch for the old content or grant it privileges, so a write in place would not keep them either.
 const OF_THE_CONTENT: [&[u8]; 3] = [b"security.capability", b"security.evm", b"security.ima"];
 
+/// Who may use a file or a folder. It is a value, so that it outlasts the file.
+pub(super) struct Access {
+    metadata: Metadata,
+    attributes: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+/// The access of a node and of the folders that hold it, up to the root.
+pub(super) struct PathAccess {
+    /// A symlink has none.
+    pub file: Option<Access>,
+    /// Outermost first.
+    folders: Vec<Access>,
+}
+
+impl PathAccess {
+    pub fn of(root: &OwnedFd, path: &str) -> io::Result<Self> {
+        let (mut folder, mut folders, mut names) = (File::from(open_folder(root, ".")?), Vec::new(), path.split('/'));
+        let name = names.next_back().unwrap_or_default();
+        for name in names {
+            folder = open_folder(&folder, name)?.into();
+            folders.push(Access::of(&folder)?);
+        }
+        let file = match open_file(&folder, name) {
+            Err(Errno::LOOP) => None,
+            file => Some(Access::of(&file?)?),
+        };
+        Ok(Self { file, folders })
+    }
+
+    /// The folder that holds the node, or the one that is `levels_up` above that.
+    pub fn folder(&self, levels_up: usize) -> Option<&Access> {
+        self.folders.iter().rev().nth(levels_up)
+    }
+}
+
+impl Access {
+    pub fn of(file: &File) -> io::Result<Self> {
+        Ok(Self { metadata: file.metadata()?, attributes: attributes_of(file)? })
+    }
+
+    pub fn give_to_file(&self, file: &File, is_executable: bool) -> io::Result<()> {
+        let mode = self.metadata.mode() & 0o777;
+        let mode = match (mode & 0o100 != 0, is_executable) {
+            (false, true) => mode | (mode & 0o444) >> 2 | 0o100,
+            (true, false) => mode & 0o666,
+            _ => mode,
+        };
+        give(self, file, mode)
+    }
+
+    pub fn give_to_folder(&self, folder: &File) -> io::Result<()> {
+        give(self, folder, self.metadata.mode() & 0o7777)
+    }
+}
+
 /// Fails where the same people cannot be given the same access.
-pub(super) fn copy(old: &File, new: &File, is_executable: bool) -> io::Result<()> {
-    let (metadata, attributes) = (old.metadata()?, attributes_of(old)?);
+fn give(Access { metadata, attributes }: &Access, new: &File, mode: u32) -> io::Result<()> {
     let [owner, group, others] = [6, 3, 0].map(|shift| metadata.mode() >> shift & 0o7);
     let has_acl = attributes.keys().any(|name| is_acl(name));
     // Only a privileged process may give a file away. That does not matter where the mode treats both alike.
@@ -43,13 +102,7 @@ pub(super) fn copy(old: &File, new: &File, is_executable: bool) -> io::Result<()
             io::Error::other(format!("its attribute `{}` could not be kept: {error}", name.escape_ascii()))
         })?;
     }
-
-    let mode = metadata.mode() & 0o777;
-    new.set_permissions(Permissions::from_mode(match (mode & 0o100 != 0, is_executable) {
-        (false, true) => mode | (mode & 0o444) >> 2 | 0o100,
-        (true, false) => mode & 0o666,
-        _ => mode,
-    }))
+    new.set_permissions(Permissions::from_mode(mode))
 }
 
 fn is_acl(name: &[u8]) -> bool {
