@@ -55,7 +55,7 @@ impl<'a> Builder<'a> {
             if page.level <= level {
                 return (page.level == level).then_some(hash);
             }
-            hash = page.slots.get(page.position_of(path)).or(page.slots.last())?.1.hash;
+            hash = page.child_for(path).or(page.slots.last().map(|(_, child)| child.hash))?;
             if page.level == level + 1 {
                 return Some(hash);
             }

@@ -45,11 +45,10 @@ impl Tree {
         let mut next = self.root;
         while let Some(hash) = next {
             let page = pages.load(hash)?;
-            let slot = page.slots.get(page.position_of(path));
             if page.level == 0 {
-                return Ok(slot.filter(|(key, _)| key.as_str() == path).map(|(_, version)| *version));
+                return Ok(page.node_at(path));
             }
-            next = slot.map(|(_, child)| child.hash);
+            next = page.child_for(path);
         }
         Ok(None)
     }

@@ -1,5 +1,10 @@
 //! One page of a tree, and its canonical encoding.
 
+use std::{
+    hash::{DefaultHasher, Hasher},
+    sync::OnceLock,
+};
+
 use crate::{Hash, Kind, NodePath, Version};
 
 /// A page ends after one path in 2^6, on average.
@@ -7,14 +12,13 @@ const FANOUT_BITS: u32 = 6;
 const BYTES_AFTER_PATH: usize = 1 + 8 + 32;
 
 /// A sorted run of nodes (level 0), or of the pages one level down.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Page {
     pub(super) level: u8,
     pub(super) slots: Vec<Slot>,
-    /// How all of the paths start, and for each the eight bytes after that. A search that compares these first need
-    /// not fetch each path from memory.
-    stem: Box<[u8]>,
-    hints: Box<[u64]>,
+    /// A short hash of each path, made by the first lookup. Scanning these is quicker than a binary search, which
+    /// waits for memory at each path that it compares.
+    tags: OnceLock<Box<[u16]>>,
 }
 
 /// A node. Above level 0 it is a page instead: its last path, its hash, and its number of nodes as the size.
@@ -25,19 +29,15 @@ pub(super) fn ends_page(path: &str, level: u8) -> bool {
     Hash::of(path.as_bytes()).leading_bits().leading_zeros() / FANOUT_BITS > u32::from(level)
 }
 
-/// A number that never sorts against the order of the bytes.
-fn hint(bytes: &[u8]) -> u64 {
-    let (mut start, length) = ([0; 8], bytes.len().min(8));
-    start[..length].copy_from_slice(&bytes[..length]);
-    u64::from_be_bytes(start)
+fn tag(path: &str) -> u16 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(path.as_bytes());
+    hasher.finish() as u16
 }
 
 impl Page {
     pub(super) fn new(level: u8, slots: Vec<Slot>) -> Self {
-        let [first, last] = [slots.first(), slots.last()].map(|slot| slot.map_or(&[][..], |(path, _)| path.as_bytes()));
-        let stem: Box<[u8]> = first[..first.iter().zip(last).take_while(|(a, b)| a == b).count()].into();
-        let hints = slots.iter().map(|(path, _)| hint(path.as_bytes().get(stem.len()..).unwrap_or_default())).collect();
-        Self { level, slots, stem, hints }
+        Self { level, slots, tags: OnceLock::new() }
     }
 
     /// The bytes whose hash names this page.
@@ -95,34 +95,16 @@ impl Page {
         if self.level == 0 { self.slots.len() as u64 } else { self.slots.iter().map(|(_, child)| child.size).sum() }
     }
 
-    /// The first slot that can hold `path` or anything after it.
-    pub(super) fn position_of(&self, path: &str) -> usize {
-        // On some processors, comparing with an empty slice is very slow.
-        if !self.stem.is_empty() && !path.as_bytes().starts_with(&self.stem) {
-            return if path.as_bytes() < &*self.stem { 0 } else { self.slots.len() };
-        }
-        let wanted = hint(&path.as_bytes()[self.stem.len()..]);
-        let start = self.hints.partition_point(|hint| *hint < wanted);
-        let end = self.hints.partition_point(|hint| *hint <= wanted);
-        start + self.slots[start..end].partition_point(|(key, _)| key.as_str() < path)
+    /// The version of the node at `path`, in a page of level 0.
+    pub(super) fn node_at(&self, path: &str) -> Option<Version> {
+        let (wanted, tags) =
+            (tag(path), self.tags.get_or_init(|| self.slots.iter().map(|(path, _)| tag(path)).collect()));
+        let found = tags.iter().zip(&self.slots).find(|(tag, (key, _))| **tag == wanted && key.as_str() == path);
+        found.map(|(_, (_, version))| *version)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn hints_find_the_place_that_comparing_whole_paths_does() {
-        let mut paths = ["a", "d", "d/12345678", "d/12345678a", "d/12345678b", "d/1234567é", "d/2", "d0", "é", "ê"];
-        paths.sort();
-        let version = Version { kind: Kind::File, size: 0, hash: Hash([0; 32]) };
-        for chosen in 0..1 << paths.len() {
-            let kept: Vec<_> = (0..paths.len()).filter(|bit| chosen >> bit & 1 == 1).map(|bit| paths[bit]).collect();
-            let page = Page::new(0, kept.iter().map(|path| (NodePath::new(path).unwrap(), version)).collect());
-            for path in paths.iter().chain(&["", "d/", "d\0"]) {
-                assert_eq!(page.position_of(path), kept.partition_point(|key| key < path), "{path} in {kept:?}");
-            }
-        }
+    /// The page one level down that would hold `path`, unless that comes after all of them.
+    pub(super) fn child_for(&self, path: &str) -> Option<Hash> {
+        self.slots.get(self.slots.partition_point(|(last, _)| last.as_str() < path)).map(|(_, child)| child.hash)
     }
 }
