@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use truemark_core::{Content, Hash};
 
 use crate::{
-    content::{CHUNK_BYTES, split},
+    content::{CHUNK_BYTES, Packed, split},
     error::Result,
     pins::Pin,
     store::Store,
@@ -29,6 +29,13 @@ impl Store {
         let content = Content::of(bytes);
         self.contents.check_copy(content.hash)?;
         self.contents.put_chunk(content.hash, bytes, predecessor).map(|()| content)
+    }
+
+    /// [`Store::put_checked`] for a body that has no predecessor, and that is hashed and compressed already.
+    pub fn put_packed(&self, packed: &Packed) -> Result<Content> {
+        self.count_offer();
+        self.contents.check_copy(packed.content.hash)?;
+        self.contents.put_packed(packed).map(|()| packed.content)
     }
 
     /// [`Store::put_checked`] for a stream, which could not be read again after a collection. The inner error is

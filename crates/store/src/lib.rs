@@ -30,7 +30,7 @@ mod transfer;
 pub use batch::Batch;
 pub use chain::{Head, Sealed};
 pub use commit::{Append, Commit};
-pub use content::{BodyReader, CHUNK_BYTES};
+pub use content::{BodyReader, CHUNK_BYTES, Packed};
 pub use db::Repair;
 pub use draft::Draft;
 pub use error::StoreError;

@@ -26,4 +26,5 @@ pub use body::BodyReader;
 pub use chunks::CHUNK_BYTES;
 pub(crate) use chunks::split;
 pub(crate) use contents::Contents;
+pub use put::Packed;
 pub(crate) use put::SMALLEST_DELTA_BYTES;

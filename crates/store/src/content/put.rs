@@ -25,6 +25,20 @@ const GENERATIONS: u16 = 1 << 12;
 /// Smaller content cannot save much more than a delta's own fields take.
 pub const SMALLEST_DELTA_BYTES: usize = 256;
 
+/// A body as it is stored whole. Making one takes no I/O, so any thread can.
+pub struct Packed {
+    pub(crate) content: Content,
+    frame: Vec<u8>,
+}
+
+impl Packed {
+    /// There is none for more than a chunk of bytes.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let content = (bytes.len() <= CHUNK_BYTES).then(|| Content::of(bytes))?;
+        Some(Self { content, frame: frame::of_bytes(content.hash, bytes) })
+    }
+}
+
 /// Cuts a predecessor's chain back to the base of the next version, and returns that version's generation.
 fn next_generation(chain: &mut Chain) -> Option<u16> {
     let previous = chain.deltas.first().map_or(0, |(_, delta)| delta.generation);
@@ -57,6 +71,10 @@ impl Contents {
             ..=CHUNK_BYTES => self.put_chunk(hash, bytes, predecessor),
             _ => self.put_stream(&mut bytes, predecessor).map(drop),
         }
+    }
+
+    pub fn put_packed(&self, Packed { content, frame }: &Packed) -> Result<()> {
+        if self.is_stored(content.hash)? { Ok(()) } else { self.append(frame) }
     }
 
     /// The inner error is the reader's.

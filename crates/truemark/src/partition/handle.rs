@@ -128,6 +128,11 @@ impl Partition {
         Ok(index)
     }
 
+    /// Whether a request is waiting or being carried out.
+    pub fn has_requests(&self) -> bool {
+        self.queue_room.available_permits() < limits::QUEUED_REQUESTS
+    }
+
     /// How many events [`Partition::change_index`] may have to read.
     pub fn unindexed_events(&self) -> u64 {
         self.current().head.seq.saturating_sub(self.change_index.lock().as_ref().map_or(0, ChangeIndex::seq))

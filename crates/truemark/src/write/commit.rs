@@ -10,7 +10,7 @@ use truemark_core::{
     Author, Content, Kind, NodePath, Record, State, Version,
     decide::{self, Expect},
 };
-use truemark_store::StoreError;
+use truemark_store::{Packed, StoreError};
 
 use super::{Body, Changeset, Committed, Edit, Staged, Written, unseen::NodeHistory, writer::record};
 use crate::{
@@ -25,6 +25,8 @@ use crate::{
 const SMALL_EDITS: usize = 8;
 const SMALL_BYTES: u64 = 64 << 10;
 const SMALL_UNINDEXED_EVENTS: u64 = 1024;
+/// Compressing this much does not hold up the caller's async runtime.
+const PACKED_BYTES: usize = 16 << 10;
 /// Bodies are shared out between threads in runs of this many.
 const BODIES_PER_TASK: usize = 32;
 
@@ -40,6 +42,7 @@ struct Put {
     body: Body,
     kind: Option<Kind>,
     expect: Expect,
+    packed: Option<Packed>,
     prepared: Option<Prepared>,
 }
 
@@ -60,6 +63,9 @@ pub(crate) async fn commit(job: Job, Changeset { author, message, edits }: Chang
     let message = message.as_deref().map(str::trim).filter(|message| !message.is_empty()).map(Into::into);
     let (partition, intent) = (job.partition.clone(), Intent { by: (&author).into(), message });
     if is_small(&partition, &steps) {
+        if partition.has_requests() {
+            steps.iter_mut().for_each(Step::pack);
+        }
         return partition.transact(intent, move |transaction| apply(&job, &author, &steps, transaction)).await;
     }
     let prepare = move |partition: &Arc<Partition>| {
@@ -118,11 +124,20 @@ fn apply(job: &Job, author: &Author, steps: &[Step], transaction: &mut Transacti
 }
 
 impl Step {
+    /// Compresses a small body here and now, so that the one thread which commits for all writers need not.
+    fn pack(&mut self) {
+        if let Self::Put(Put { body: Body::Bytes(bytes), packed, .. }) = self
+            && bytes.len() <= PACKED_BYTES
+        {
+            *packed = Packed::of(bytes);
+        }
+    }
+
     fn of(edit: Edit) -> Result<Self> {
         let folder = |path: &str| NodePath::new(path.strip_suffix('/').unwrap_or(path));
         Ok(match edit {
             Edit::Put { path, body, kind, expect } => {
-                Self::Put(Put { path: NodePath::new(&path)?, body, kind, expect, prepared: None })
+                Self::Put(Put { path: NodePath::new(&path)?, body, kind, expect, packed: None, prepared: None })
             }
             Edit::Delete { path, recursive, expect } => {
                 Self::Delete { path: if recursive { folder(&path)? } else { NodePath::new(&path)? }, recursive, expect }
@@ -188,6 +203,7 @@ impl Put {
 
     fn store(&self, partition: &Partition, previous: Option<Version>) -> Result<Content> {
         match &self.body {
+            _ if let (Some(packed), None) = (&self.packed, previous) => Ok(partition.store.put_packed(packed)?),
             Body::Bytes(bytes) => Ok(partition.store.put_checked(bytes, previous.map(|node| node.hash))?),
             Body::Staged(staged) if partition.store.has(staged.content().hash)? => Ok(staged.content()),
             // A failure of the disk took it while it was on its way in.
