@@ -4,8 +4,10 @@ use std::{borrow::Cow, collections::BTreeMap, path::Path};
 
 use truemark_core::{Hash, Kind, Version};
 
-use super::cache_file::{CacheFile, read_field, write_field};
-pub(super) use super::stamp::Stamp;
+use super::{
+    cache_file::{CacheFile, read_field, write_field},
+    stamp::Stamp,
+};
 
 pub(super) const FILE: CacheFile = CacheFile { name: "stat", format: b"truemark stat cache 1\n" };
 

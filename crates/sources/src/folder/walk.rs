@@ -24,7 +24,8 @@ use super::{
     memo::Memo,
     name_cache::{self, NameCache},
     root::unusable,
-    stat_cache::{self, Block, Known, Stamp, StatCache},
+    stamp::Stamp,
+    stat_cache::{self, Block, Known, StatCache},
     threads,
 };
 use crate::{Entry, Fetch, Listing, SourceError};

@@ -17,8 +17,9 @@ use crate::{
     Outgoing,
     folder::{
         children::{STAGING_NAME, is_store},
+        copies::is_checkout,
         file::{kind_of, open_file, open_folder},
-        stat_cache::Stamp,
+        stamp::Stamp,
     },
 };
 
@@ -100,8 +101,8 @@ fn open_parent<'a>(root: &OwnedFd, change: &'a Outgoing, origin: Option<&PathAcc
             Errno::NOTDIR | Errno::LOOP => io::Error::other(format!("`{component}` is a file or a symlink upstream")),
             other => other.into(),
         })?;
-        if is_store(&folder) {
-            return Err(io::Error::other("it would land inside a store"));
+        if is_store(&folder) || is_checkout(&folder) {
+            return Err(io::Error::other("it would land inside a store or a checkout"));
         }
     }
     Ok((folder, name))
