@@ -134,7 +134,8 @@ export function push({ name, seq, status }, paths) {
         placeholder: "By default, what their authors gave as the reason",
         autofocus: true,
       }),
-      field("Branch", "branch", { placeholder: "Optional: a git branch for review" }),
+      // Only a repository has revisions, and so branches.
+      Boolean(status?.attempted) && field("Branch", "branch", { placeholder: "Optional: a git branch for review" }),
     ];
     return { content, choices: { Push: confirm } };
   });

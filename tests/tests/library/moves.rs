@@ -70,6 +70,7 @@ async fn where_two_new_paths_fit_equally_it_stays_a_conflict_that_names_them() {
     let report = store.run().await;
     assert_eq!(preserved(&report), [("old/a", Conflict), ("one/b", Edited)]);
     assert!(report.paths.preserved[0].detail.as_ref().unwrap().ends_with("`one/a` or `two/a`"));
+    assert_eq!(Vec::from_iter(store.status("docs").await.unwrap().named_paths), ["one/a", "two/a"]);
     assert_eq!(store.run().await.seq, report.seq);
 }
 

@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 use truemark_core::{FailedNode, NodePath, Preserved, Salvage, State, Undone};
 use truemark_store::Store;
 
+use crate::content::AMBIGUOUS_MOVE;
+
 /// Whether `reason` names exactly this path.
 pub(super) fn quotes(reason: &str, path: &str) -> bool {
     reason.contains(&format!("`{path}`"))
@@ -43,6 +45,11 @@ pub(super) fn in_nodes(
         let Some(detail) = detail.as_ref().filter(|detail| may_quote(detail)) else { continue };
         if let Some((from, _)) = state.move_origin(path).filter(|(from, _)| quotes(detail, from)) {
             named.extend([from.to_string(), path.to_string()]);
+            continue;
+        }
+        if let Some(places) = detail.strip_prefix(AMBIGUOUS_MOVE) {
+            let is_shipped = |place: &&str| matches!(state.manifest().get(place, &pages), Ok(Some(_)));
+            named.extend(places.split('`').skip(1).step_by(2).filter(is_shipped).map(String::from));
             continue;
         }
         let below = state.manifest().entries_from(&format!("{path}/"), &pages).map_while(Result::ok);

@@ -9,7 +9,7 @@ use crate::{
     Bench,
     inputs::{Prose, Tree},
     measure::{output, size_of},
-    table::Table,
+    table::{Table, megabytes},
 };
 
 const COMMITS: usize = 300;
@@ -18,10 +18,6 @@ pub fn run(bench: &Bench, table: &mut Table) {
     real_repository(bench, table);
     large_text(bench, table);
     local_changes(bench, table);
-}
-
-fn megabytes(bytes: u64) -> String {
-    format!("{:.2} MB", bytes as f64 / 1e6)
 }
 
 /// Follows the last commits of this project's own repository, with a command for each.

@@ -20,7 +20,8 @@ pub fn duration(time: Duration) -> String {
 }
 
 pub fn megabytes(bytes: u64) -> String {
-    format!("{:.0} MB", bytes as f64 / 1e6)
+    let decimals = if bytes < 10_000_000 { 2 } else { 0 };
+    format!("{:.decimals$} MB", bytes as f64 / 1e6)
 }
 
 /// A time, with the peak memory if that was measured.
