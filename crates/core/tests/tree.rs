@@ -58,7 +58,8 @@ proptest! {
         let tree = Tree::of((0..count).map(|number| (path(number * 40), version(number as u8))), &pages)?;
         let page = pages.load(tree.root.unwrap())?;
         let mut bytes = page.encode();
-        prop_assert_eq!(&Page::decode(&bytes).unwrap(), &*page);
+        let decoded = Page::decode(&bytes).unwrap();
+        prop_assert_eq!((decoded.nodes(), decoded.encode()), (page.nodes(), page.encode()));
         let at = at.index(bytes.len());
         match byte {
             Some(byte) => bytes[at] = byte,

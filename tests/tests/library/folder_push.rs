@@ -127,3 +127,12 @@ async fn a_file_that_another_program_saves_during_a_push_is_never_replaced() {
         store.run_with(FORCE).await;
     }
 }
+
+#[tokio::test]
+async fn nothing_is_pushed_into_a_checkout_inside_the_source() {
+    let folder = Folder::with(&[("a", "1"), ("work/.truemark-checkout/state", "")]);
+    let store = Fixture::following(folder.settings()).await;
+    store.edit("work/new", "mine").await;
+    let report = store.push("docs", Default::default()).await.unwrap();
+    assert!(report.held_back[0].reason.contains("checkout") && !folder.join("work/new").exists());
+}

@@ -184,3 +184,18 @@ fn a_patch_gives_the_new_version_wherever_the_two_differ_and_other_bytes_never_p
     }
     assert!(patches > 100, "{patches}");
 }
+
+#[test]
+fn a_body_that_starts_like_a_zstd_dictionary_is_a_base_like_any_other() {
+    for length in [4_000, 400_000] {
+        let (dir, mut rng) = (TempDir::new().unwrap(), Rng::with_seed(2));
+        let store = Store::open(dir.path(), true).unwrap();
+        let old = [&0xEC30_A437_u32.to_le_bytes(), &noise(&mut rng, length)[..]].concat();
+        let mut new = old.clone();
+        [10, length - 10].into_iter().for_each(|position| new[position] ^= 1);
+        store.put_after(&new, Some(store.put(&old).unwrap().hash)).unwrap();
+        append(&store, [Event::Removed {}]);
+        assert_reads(&store, [&old, &new]);
+        assert!(packs(dir.path()).len() < length + 500);
+    }
+}

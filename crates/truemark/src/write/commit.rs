@@ -42,7 +42,7 @@ struct Put {
     body: Body,
     kind: Option<Kind>,
     expect: Expect,
-    packed: Option<Packed>,
+    packed: Option<Box<Packed>>,
     prepared: Option<Prepared>,
 }
 
@@ -129,7 +129,7 @@ impl Step {
         if let Self::Put(Put { body: Body::Bytes(bytes), packed, .. }) = self
             && bytes.len() <= PACKED_BYTES
         {
-            *packed = Packed::of(bytes);
+            *packed = Packed::of(bytes).map(Box::new);
         }
     }
 
