@@ -3,7 +3,6 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use futures::executor::block_on;
 use parking_lot::Mutex;
 use truemark_core::Cause;
 
@@ -11,6 +10,7 @@ use super::{Call, Command, Fault, Output, Reply, connection::Route, execute::exe
 use crate::{
     api::{Builder, Supervisor},
     model::{Caller, Result},
+    partition::block_on,
 };
 
 /// The way to a store for many [`Call`]s, from any number of threads. Its methods block.

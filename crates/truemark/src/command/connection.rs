@@ -1,6 +1,5 @@
 use std::{io::Read, time::Duration};
 
-use futures::executor::block_on;
 use truemark_core::{Author, Cause};
 use truemark_store::StoreError;
 
@@ -8,7 +7,7 @@ use super::{Command, Emit, Fault, execute::execute, holder::Holder, wire::Addres
 use crate::{
     api::{Builder, Supervisor},
     model::{Caller, Error, Result},
-    partition::spawn_thread,
+    partition::{block_on, spawn_thread},
     runtime::retry_while_busy,
 };
 

@@ -2,10 +2,7 @@
 
 use std::io::{self, BufWriter, Read, Write};
 
-use futures::{
-    Stream, StreamExt,
-    executor::{block_on, block_on_stream},
-};
+use futures::{Stream, StreamExt};
 use truemark_core::{Author, PartitionName, decide};
 use truemark_store::CHUNK_BYTES;
 
@@ -15,6 +12,7 @@ use crate::{
     maintenance,
     model::{Caller, Error, Point, Result, SyncOptions},
     partition::Partitions,
+    partition::block_on,
     read::View,
     write::{Body, Changeset, Committed, Edit, PutOptions},
 };
@@ -244,7 +242,8 @@ impl Out<'_> {
     }
 
     fn all<T>(&mut self, items: impl Stream<Item = Result<T>>, output: impl Fn(T) -> Output) -> Result<()> {
-        block_on_stream(std::pin::pin!(items)).try_for_each(|item| self.put(output(item?)))
+        let mut items = std::pin::pin!(items);
+        std::iter::from_fn(|| block_on(items.next())).try_for_each(|item| self.put(output(item?)))
     }
 }
 

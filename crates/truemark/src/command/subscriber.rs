@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use futures::executor::block_on;
 use serde::{Deserialize, Serialize};
 use truemark_core::{Author, Hash, Kind, NodePath, Version, decide::Expect};
 
 use crate::{
     api::Supervisor,
     model::{Error, Fault, Result, SubscriberState},
+    partition::block_on,
     read::{self, Commit, Cursor, View},
     write::{Body, Changeset, Edit},
 };

@@ -62,3 +62,8 @@ impl Executor {
 pub(crate) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(|error| Error::io("start a thread", error))
 }
+
+/// Waits on this thread. If that is running a tokio task, the task's budget would run out and nothing would wake it.
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    futures::executor::block_on(tokio::task::unconstrained(work))
+}

@@ -6,7 +6,6 @@ use std::{
 };
 
 use actix::{Actor, Addr};
-use futures::executor::block_on;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot, watch};
@@ -17,6 +16,7 @@ use super::{
     Backend, Current, Executor, Intent, Log, Transaction,
     actor::{LentLog, PartitionActor, Request, SyncRequest, task},
     batch::{Decision, Reply},
+    block_on,
     health::Health,
     log::Subscribers,
 };

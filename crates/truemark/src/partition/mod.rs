@@ -19,7 +19,7 @@ mod transaction;
 pub(crate) use self::{
     backend::{Backend, Embedded},
     cluster::{Cluster, Connector, Detached, Partitions},
-    executor::{Executor, spawn_thread},
+    executor::{Executor, block_on, spawn_thread},
     handle::{Partition, Services},
     log::Log,
     notes::{Notes, Pause, WaitingBuilds},
