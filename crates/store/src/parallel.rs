@@ -6,6 +6,8 @@ use rayon::prelude::*;
 const FEW_ITEMS: usize = 32;
 
 /// Does `work` for each item, in any order, up to an error. It suits work of some microseconds for each.
+///
+/// The threads may be waiting for a [collection](crate::Store::collect) to end, so one must never call this.
 pub fn share_out<T: Sync, E: Send>(items: &[T], work: impl Fn(&T) -> Result<(), E> + Send + Sync) -> Result<(), E> {
     match items.len() {
         ..FEW_ITEMS => items.iter().try_for_each(work),

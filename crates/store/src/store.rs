@@ -10,7 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rayon::slice::ParallelSliceMut;
 use serde::{Serialize, de::DeserializeOwned};
 use truemark_core::{Content, Hash, Page, PageError, Pages, PartitionName};
 
@@ -207,7 +206,7 @@ impl Store {
     /// `hashes` in the order in which the packs hold them, for reading many.
     pub fn in_disk_order(&self, hashes: impl Iterator<Item = Hash>) -> Vec<Hash> {
         let mut hashes: Vec<_> = hashes.collect();
-        hashes.par_sort_by_cached_key(|hash| self.contents.position_of(*hash));
+        hashes.sort_by_cached_key(|hash| self.contents.position_of(*hash));
         hashes
     }
 

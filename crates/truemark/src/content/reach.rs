@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use truemark_core::{Event, Hash, NodePath, PageError, Pages, PartitionName, Record, Resolution, State, Tree, Version};
-use truemark_store::{Head, Store, StoreError, share_out};
+use truemark_store::{Head, Store, StoreError};
 
 use crate::model::{Error, Result};
 
@@ -22,10 +22,7 @@ pub(crate) fn walk(
         match store.load(hash) {
             Ok(page) => {
                 page.nodes().iter().try_for_each(|(path, version)| visit(path, *version))?;
-                let children: Vec<_> = page.children().filter(|child| !seen.contains(child)).collect();
-                // This only fills the cache. A page that fails is met again.
-                drop(share_out(&children, |child| store.load(*child).map(drop)));
-                pending.extend(children.into_iter().rev());
+                pending.extend(page.children().collect::<Vec<_>>().into_iter().rev());
             }
             Err(PageError::Lost(_)) => lost.push(hash),
             Err(error) => return Err(error.into()),

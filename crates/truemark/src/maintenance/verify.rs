@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use truemark_core::{Event, Guard, Hash, Marker, NodePath, PartitionName, Scratch, State, Undone, Upstream};
+use truemark_core::{Event, Guard, Hash, Marker, NodePath, Pages, PartitionName, Scratch, State, Undone, Upstream};
 use truemark_store::{BodyReader, Head, Store, StoreError};
 
 use crate::{
@@ -254,8 +254,15 @@ fn falsehood(store: &Store, state: &State, marker: &Marker) -> Result<Option<Str
     Ok((!is_counted).then(|| "its counts are not those of what was left undone".into()))
 }
 
+/// Brings a page and all below it into the cache, on all cores. One that fails is met again by whoever needs it.
+fn preload(store: &Store, page: Hash) {
+    let children = Vec::from_iter(store.load(page).iter().flat_map(|page| page.children()));
+    children.into_par_iter().for_each(|child| preload(store, child));
+}
+
 /// Reads and hashes all content that the log needs, and returns the number of bodies.
 fn check_content(store: &Store, name: &PartitionName, mentions: &Mentions, problems: &mut Vec<Problem>) -> Result<u64> {
+    mentions.state.tree.root.into_iter().for_each(|root| preload(store, root));
     let needs = mentions.needs(store, name, mentions.state.kept_from)?;
     let fault_in = |hash: Hash| match store.open_body(hash).and_then(BodyReader::check) {
         Ok(()) => Ok(None),
