@@ -138,8 +138,11 @@ async fn the_loss_of_a_persons_old_bytes_can_be_accepted() {
 }
 
 #[tokio::test]
-async fn the_versions_from_before_a_move_go_too_and_a_later_node_at_the_old_path_keeps_its_own() {
+async fn the_versions_from_before_a_move_go_too_and_other_nodes_at_the_old_path_keep_their_own() {
     let store = Fixture::shipping(&[]).await;
+    store.edit("old", "Vb8#earlier").await;
+    store.commit("docs", Changeset::new(ada()).rename("old", "report")).await.unwrap();
+    store.edit("report", "revised").await;
     store.edit("old", SECRET).await;
     store.edit("old", "Xk2#second").await;
     store.commit("docs", Changeset::new(ada()).rename("old", "new")).await.unwrap();
@@ -147,7 +150,8 @@ async fn the_versions_from_before_a_move_go_too_and_a_later_node_at_the_old_path
         store.edit(path, text).await;
     }
     assert_eq!(store.redact("docs", "new", &[]).await.unwrap().hashes.len(), 2);
-    assert!(!store_has(&store, SECRET) && !store_has(&store, "Xk2#second") && store_has(&store, "Jw5#unrelated"));
+    assert!(!store_has(&store, SECRET) && !store_has(&store, "Xk2#second"));
+    assert!(store_has(&store, "Vb8#earlier") && store_has(&store, "Jw5#unrelated"));
 }
 
 #[tokio::test]

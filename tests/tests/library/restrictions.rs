@@ -168,3 +168,12 @@ async fn retention_runs_out_on_time_in_a_restored_copy_and_a_later_backup_lacks_
         assert!(archive == "early" || !store_has(&copy, "secret"));
     }
 }
+
+#[tokio::test]
+async fn restoring_a_partition_that_no_run_has_read_starts_no_retention() {
+    let (store, copy) = (Fixture::new().await, Fixture::new().await);
+    store.add_without_sync("docs", Settings { retain: Some(HOUR), ..Fixture::scripted() }).await.unwrap();
+    store.backup(File::create(store.scratch("archive")).unwrap()).await.unwrap();
+    copy.load(File::open(store.scratch("archive")).unwrap()).await.unwrap();
+    assert_eq!(copy.status("docs").await.unwrap().confirmed_at, None);
+}

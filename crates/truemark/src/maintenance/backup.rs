@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 use truemark_core::{Hash, PartitionName};
 use truemark_store::{CHUNK_BYTES, Head, Patch, Sealed, Store, StoreError};
 
-use super::expire;
+use super::{expire, next_expiry};
 use crate::{
     content::Mentions,
     model::{Error, Result},
@@ -103,7 +103,10 @@ fn unwritable(error: io::Error) -> Error {
 /// Of the partitions that are named, or with none of all.
 pub(crate) fn backup(partitions: &Partitions, names: &[String], mut writer: impl Write) -> Result<Archived> {
     let (store, names) = (partitions.store(), Some(names).filter(|names| !names.is_empty()));
-    heads_of(store, names)?.into_iter().for_each(|(name, _)| purge_if_expired(partitions, &name));
+    // A cache without its database may not know of a later run or setting, and must not start history of its own.
+    if !store.is_cache()? || partitions.cluster.replica_name().is_some() {
+        heads_of(store, names)?.into_iter().for_each(|(name, _)| purge_if_expired(partitions, &name));
+    }
     let _no_gc = partitions.gc_lock.read();
     let heads = heads_of(store, names)?;
     writeln!(writer, "{BACKUP_MAGIC}{VERSION}").map_err(unwritable)?;
@@ -243,9 +246,11 @@ pub(crate) fn load(partitions: &Partitions, reader: impl Read) -> Result<Archive
         records.into_iter().for_each(|sealed| proposal.push(sealed));
         // The archive may lack content that was lost, so the first run looks before it skips.
         proposal.outcome.notes.checked = Notes::UNCHECKED.filter(|_| archived.missing > 0);
-        // Format 1 does not say, so there the time is counted from now.
-        let is_retained = proposal.outcome.state.settings.as_ref().is_some_and(|settings| settings.retain.is_some());
-        proposal.outcome.notes.shared.confirmed = confirmed.or(is_retained.then(|| (partitions.services.clock)()));
+        proposal.outcome.notes.shared.confirmed = confirmed;
+        if next_expiry(&proposal.outcome) == Some(Timestamp::MIN) {
+            // Format 1 does not say, so the clock starts now.
+            proposal.outcome.notes.shared.confirmed = Some((partitions.services.clock)());
+        }
         lent.push(log);
         proposals.push(proposal);
     }

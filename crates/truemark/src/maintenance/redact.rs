@@ -126,26 +126,31 @@ fn select_versions(partition: &Partition, path: &NodePath, chosen: &[Hash]) -> R
     Ok(past)
 }
 
-/// Every version of the node up to event `last`, here or upstream. That includes those from before a change moved it.
+/// Every version at `path` up to event `last`, here or upstream, and those that a node had before a change moved it there.
 fn versions_of(store: &Store, name: &PartitionName, last: u64, path: &NodePath) -> Result<Vec<Version>> {
-    let (mut paths, mut versions) = (BTreeSet::from([path.clone()]), Vec::new());
+    let (pages, mut versions) = (Salvage(store), Vec::new());
+    // Going backwards, a former path counts only as far as the event that made the node there.
+    let mut former_paths = BTreeSet::<NodePath>::new();
     for seq in (1..=last).rev() {
         let event = store.record(name, seq)?.record.event;
-        versions
-            .extend(event.write().filter(|(written, ..)| paths.contains(*written)).and_then(|(.., version)| version));
-        let trees =
-            event.transition().map(|change| change.to).into_iter().chain(event.upstream().map(|it| it.manifest));
-        for tree in trees {
-            for path in &paths {
-                versions.extend(tree.get(path, &Salvage(store))?);
+        let (paths, transition) = (Vec::from_iter(former_paths.iter().chain([path]).cloned()), event.transition());
+        for at in &paths {
+            let change = match transition {
+                Some(change) => Some((change.from.get(at, &pages)?, change.to.get(at, &pages)?)),
+                None => event.write().filter(|(written, ..)| *written == at).map(|(_, before, after)| (before, after)),
+            };
+            if let Some((None, Some(_))) = change {
+                former_paths.remove(at);
             }
+            versions.extend(change.and_then(|(_, after)| after));
+            versions.extend(event.upstream().map(|it| it.manifest.get(at, &pages)).transpose()?.flatten());
         }
         if let Event::NodeWritten { path, moved_from: Some(from), .. }
         | Event::ChangeMoved { from, path, .. }
         | Event::MoveFound { from, path } = event
             && paths.contains(&path)
         {
-            paths.insert(from);
+            former_paths.insert(from);
         }
     }
     Ok(versions)

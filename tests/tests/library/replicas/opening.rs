@@ -91,6 +91,21 @@ async fn a_cache_that_is_ahead_of_a_restored_database_commits_nothing_there_and_
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_backup_of_a_cache_without_its_database_purges_nothing() {
+    let (mut one, hour) = (first(&[("a", "1")]).await, std::time::Duration::from_secs(3600));
+    one.change(truemark::SettingsChange { retain: Some(Some(hour)), ..Default::default() }).await;
+    one.run().await;
+    let late = Supervisor::builder(one.store()).clock(move || truemark::Timestamp::now() + 2 * hour);
+    let back_up = || {
+        let connection = Connection::open(late, Command::Backup { names: Vec::new() }, || {}).unwrap();
+        connection.execute(&mut io::empty(), &mut |_| Ok(())).unwrap();
+    };
+    one.while_stopped(|_| back_up()).await;
+    assert_eq!(one.text("a"), "1");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn an_altered_event_or_a_later_schema_is_refused() {
     let (one, home) = (first(&[("a", "1")]).await, Folder::with(&[]));
     for (change, fault) in [
