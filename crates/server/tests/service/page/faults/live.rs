@@ -52,6 +52,7 @@ async fn a_click_lands_although_the_fleet_is_reordered_under_it() {
 async fn it_says_when_it_is_paused_and_when_the_service_is_frozen() {
     let fixture = Docs::shipping(&[(GUIDE, r#""Hello""#)]).await;
     let site = Site::at(&fixture, "partition=docs").await;
+    site.sees(".notice", "Equal to");
     site.intercept("/commits", async || fixture.edit("b", "2").await).await;
     site.find(".notice", "Equal to", "(notice) => getSelection().selectAllChildren(notice)");
     site.hold(None);
