@@ -302,8 +302,8 @@ impl Pages for Store {
     }
 
     fn save_after(&self, page: Page, predecessor: Option<Hash>) -> Result<Hash, PageError> {
-        let hash = page.hash();
-        self.put_page(hash, Arc::new(page), predecessor)?;
+        let hash = self.contents.put(&page.encode(), predecessor)?.hash;
+        self.pages.insert(hash, Arc::new(page), Instant::now());
         Ok(hash)
     }
 }

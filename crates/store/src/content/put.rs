@@ -60,16 +60,19 @@ pub(super) fn smaller_frame(hash: Hash, bytes: &[u8], delta: &Delta) -> Vec<u8> 
 }
 
 impl Contents {
-    pub fn put(&self, bytes: &[u8], predecessor: Option<Hash>) -> Result<Content> {
+    pub fn put(&self, mut bytes: &[u8], predecessor: Option<Hash>) -> Result<Content> {
+        if bytes.len() > CHUNK_BYTES {
+            return Ok(self.put_stream(&mut bytes, predecessor)?.expect("a slice cannot fail to be read"));
+        }
         let content = Content::of(bytes);
-        self.put_hashed(content.hash, bytes, predecessor).map(|()| content)
+        self.put_chunk(content.hash, bytes, predecessor).map(|()| content)
     }
 
     /// [`Contents::put`] for bytes whose `hash` is known.
-    pub fn put_hashed(&self, hash: Hash, mut bytes: &[u8], predecessor: Option<Hash>) -> Result<()> {
+    pub fn put_hashed(&self, hash: Hash, bytes: &[u8], predecessor: Option<Hash>) -> Result<()> {
         match bytes.len() {
             ..=CHUNK_BYTES => self.put_chunk(hash, bytes, predecessor),
-            _ => self.put_stream(&mut bytes, predecessor).map(drop),
+            _ => self.put(bytes, predecessor).map(drop),
         }
     }
 
