@@ -32,7 +32,7 @@ pub(crate) fn expire(partitions: &Partitions, partition: &Partition) -> Result<(
     }
     let purge_if_due = |transaction: &mut Transaction<'_>| {
         let (before, now) = (&transaction.earlier.outcome, transaction.now);
-        let own_is_due = before.expires_at().is_some_and(|expiry| expiry < now);
+        let own_is_due = before.is_expired(|| now);
         if own_is_due
             || before.state.restrictions.iter().any(|former| former.expires_at.is_some_and(|expiry| expiry < now))
         {

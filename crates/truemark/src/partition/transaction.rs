@@ -32,6 +32,11 @@ impl Current {
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.notes.shared.confirmed?.checked_add(self.state.settings.as_ref()?.retain?).ok()
     }
+
+    /// Whether that time has passed. The clock is asked only if there is one.
+    pub fn is_expired(&self, now: impl FnOnce() -> Timestamp) -> bool {
+        self.expires_at().is_some_and(|expires_at| expires_at < now())
+    }
 }
 
 /// Who causes a commit, and why.

@@ -34,7 +34,7 @@ fn check_source(partition: &Partition, now: &Current, seq: u64) -> Result<()> {
     if now.state.withheld {
         return Err(Error::Withheld(partition.name.clone()));
     }
-    if now.expires_at().is_some_and(|expires_at| expires_at < partition.now()) {
+    if now.is_expired(|| partition.now()) {
         return Err(Error::Expired(partition.name.clone()));
     }
     // Until a run has read the new source, all that the partition has is the former one's.

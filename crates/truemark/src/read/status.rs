@@ -193,7 +193,7 @@ pub(crate) fn status(partition: &Partition, config: &Config, replica: Option<Rep
     let preserved_now = preserved_now(store, state, &paths.preserved)?;
     let is_lost = partition.content_is_lost(&current)?;
     let (health, now) = (partition.health(), partition.now());
-    let is_expired = current.expires_at().is_some_and(|expires_at| expires_at < now) && state.upstream.is_some();
+    let is_expired = current.is_expired(|| now) && state.upstream.is_some();
     let troubles = [(is_lost, LOST), (is_expired, EXPIRED), (notes.shared.erasing.is_some(), STILL_STORED)];
     let trouble = troubles.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
     let condition = match state.condition() {
